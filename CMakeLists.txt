@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.22)
+project(maskwright VERSION 0.1.0 LANGUAGES C CXX)
+
+option(MASKWRIGHT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(MASKWRIGHT_WARNINGS_AS_ERRORS "Fail on compiler warnings in source files" OFF)
+
+include(cmake/dependencies.cmake)
+include(cmake/libtorch.cmake)
+include(cmake/parts.cmake)
+
+# Parts without LibTorch: they compile quickly, and protobuf never meets LibTorch's copy of it.
+maskwright_part(core FOLDERS core core/spec)
+maskwright_part(data FOLDERS data data/*)
+maskwright_part(eval FOLDERS eval eval/*)
+maskwright_part(kernels FOLDERS core/ops/kernels)
+maskwright_part(run FOLDERS train/run)
+maskwright_part(onnx FOLDERS export/onnx)
+target_compile_options(maskwright_kernels PRIVATE
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda>)
+
+maskwright_part(tensor LIBTORCH FOLDERS core/ops models models/* losses train export export/prune)
+
+# What maskwright-score and the tests of formats link.
+add_library(maskwright_base STATIC)
+target_link_libraries(maskwright_base
+  PRIVATE maskwright_core maskwright_data maskwright_eval maskwright_run
+  PUBLIC maskwright_dependencies)
+
+add_library(maskwright SHARED)
+add_library(maskwright::maskwright ALIAS maskwright)
+target_link_libraries(maskwright
+  PRIVATE maskwright_core maskwright_data maskwright_eval maskwright_kernels maskwright_run
+          maskwright_onnx maskwright_tensor maskwright_dependencies
+  PUBLIC maskwright_headers maskwright::libtorch)
+set_target_properties(maskwright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_subdirectory(cli)
+if(MASKWRIGHT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

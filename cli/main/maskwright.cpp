@@ -1,0 +1,9 @@
+#include <maskwright/cli/verbs.h>
+
+int main(int argc, char** argv) {
+  using namespace maskwright::cli;
+  return run(argc, argv, [](CLI::App& app) {
+    app.description("Trains, evaluates, prunes and exports Mask R-CNN and UNet.");
+    app.require_subcommand(1);
+  });
+}

@@ -1,0 +1,27 @@
+# Everything but LibTorch, as the one target maskwright_dependencies.
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(CURL REQUIRED)
+find_package(JPEG REQUIRED)
+find_library(MASKWRIGHT_ISAL isal REQUIRED)
+
+# Debian ships OpenCV's CMake files only with all of its modules, so find the three that we use.
+find_path(MASKWRIGHT_OPENCV_INCLUDE opencv2/core.hpp PATH_SUFFIXES opencv4 REQUIRED)
+add_library(maskwright::opencv INTERFACE IMPORTED GLOBAL)
+target_include_directories(maskwright::opencv INTERFACE ${MASKWRIGHT_OPENCV_INCLUDE})
+foreach(module core imgproc imgcodecs)
+  find_library(MASKWRIGHT_OPENCV_${module} opencv_${module} REQUIRED)
+  target_link_libraries(maskwright::opencv INTERFACE ${MASKWRIGHT_OPENCV_${module}})
+endforeach()
+
+add_library(maskwright_dependencies INTERFACE)
+target_link_libraries(maskwright_dependencies INTERFACE
+  maskwright_headers maskwright::opencv Threads::Threads fmt::fmt spdlog::spdlog yaml-cpp
+  nlohmann_json::nlohmann_json simdjson::simdjson protobuf::libprotobuf CURL::libcurl JPEG::JPEG
+  ${MASKWRIGHT_ISAL} ${CMAKE_DL_LIBS})
+target_link_options(maskwright_dependencies INTERFACE LINKER:--as-needed)

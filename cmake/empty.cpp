@@ -1,0 +1,1 @@
+// Keeps a part without sources valid.

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+// An empty std::optional is `auto` in a spec: training chooses it and saves the choice.
+namespace maskwright {
+
+struct DataSource {
+  std::filesystem::path annotations;  // COCO JSON. Beside `shards` it is the truth to score with.
+  std::filesystem::path images;
+  std::filesystem::path shards;                    // A glob of TFRecord files, or their folder.
+  std::filesystem::path masks;                     // UNet: a folder, paired with `images` by name.
+  std::vector<std::filesystem::path> image_lists;  // UNet: files with one path a line.
+  std::vector<std::filesystem::path> mask_lists;
+};
+
+struct AugmentSpec {
+  double horizontal_flip = 0.5;  // A probability.
+  double vertical_flip = 0;
+  // The range of a random factor on the size that fits; what then overhangs is cropped at random.
+  std::optional<std::array<double, 2>> scale;
+  std::optional<double> color_jitter;  // Largest change of brightness, contrast and saturation.
+  double brightness = 0;               // Largest shift, as a share of the pixel range.
+  std::optional<double> copy_paste;    // Probability of pasting in another image's objects.
+  double rotation = 0;                 // UNet: largest angle in degrees.
+  double crop = 0;                     // UNet: probability of cropping and resizing back.
+  double crop_ratio = 0.1;             // UNet: each edge moves in by up to this share.
+};
+
+struct TileSpec {
+  bool enabled = false;   // Cut images into tiles of image_size instead of shrinking them.
+  double scale = 1;       // Applied to an image before it is cut.
+  double overlap = 0.25;  // The share of a tile that its neighbour repeats at inference.
+};
+
+/// One pixel value of a UNet mask.
+struct MaskClass {
+  std::string name;
+  int value = 0;
+  std::string maps_to;  // The name of the class that it merges into; empty keeps it.
+  std::optional<std::array<int, 3>> color;  // RGB, for colour masks.
+};
+
+enum class Interpolation { kBilinear, kNearest, kBicubic, kArea };
+enum class Fit { kStretch, kPadCenter, kPadCorner };
+
+struct DataSpec {
+  DataSource train;
+  DataSource val;
+  DataSource test;                               // Images for TAO's `unet inference`.
+  std::optional<std::array<int, 2>> image_size;  // Height, width.
+  AugmentSpec augment;
+  TileSpec tiles;
+  bool aspect_buckets = true;  // Batch images of like shape and pad them less.
+  bool skip_crowd = false;     // Drop crowd regions instead of ignoring what they cover.
+  // Images of classes seen in a smaller share of the images than this are repeated. 0 is off.
+  std::optional<double> repeat_threshold;
+  int workers = 0;  // Loader threads; 0 follows the cores.
+  Interpolation interpolation = Interpolation::kBilinear;
+
+  Fit fit = Fit::kStretch;         // UNet only: Mask R-CNN always pads right and below.
+  std::vector<MaskClass> classes;  // UNet: empty takes the classes from the masks.
+  int ignore_value = 255;          // UNet: the mask value that counts for nothing.
+  bool skip_missing = false;       // UNet: drop listed pairs that lack a file.
+};
+
+}  // namespace maskwright

@@ -1,0 +1,33 @@
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <maskwright/core/log.h>
+
+namespace maskwright {
+namespace {
+
+spdlog::logger& logger() {
+  static spdlog::logger instance = [] {
+    spdlog::logger made("maskwright", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    made.set_pattern("%v");
+    return made;
+  }();
+  return instance;
+}
+
+spdlog::level::level_enum to_spdlog(LogLevel level) {
+  if (level == LogLevel::kInfo) return spdlog::level::info;
+  return level == LogLevel::kWarning ? spdlog::level::warn : spdlog::level::err;
+}
+
+}  // namespace
+
+void log_line(LogLevel level, const std::string& message) {
+  const char* prefix = level == LogLevel::kError ? "error: " : "warning: ";
+  const std::string line = level == LogLevel::kInfo ? message : prefix + message;
+  logger().log(to_spdlog(level), spdlog::string_view_t(line));
+}
+
+void set_log_level(LogLevel level) { logger().set_level(to_spdlog(level)); }
+
+}  // namespace maskwright
