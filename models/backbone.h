@@ -1,0 +1,43 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <maskwright/core/model_spec.h>
+#include <maskwright/core/ops/execution.h>
+
+namespace maskwright {
+
+/// An encoder made of our blocks. `freeze_blocks` finds its parts by their names: the submodules
+/// `stem` (block 0) and `stage1` to `stage4`.
+class Backbone : public torch::nn::Module {
+ public:
+  /// x: normalized images [N, C, H, W]. Returns five maps, of strides 2, 4, 8, 16 and 32.
+  virtual std::vector<Tensor> forward(const Tensor& x) = 0;
+
+  /// The channels of those five maps, as built.
+  [[nodiscard]] virtual std::vector<int64_t> channels() const = 0;
+
+  /// The hub name that `pretrained: imagenet` stands for; empty if there is none.
+  [[nodiscard]] virtual std::string imagenet_weights() const { return {}; }
+
+  /// The names that published weight files give our tensor `name`, such as "layer1.0.bn1.bias" for
+  /// "stage1.0.conv1.norm.bias". Empty for a tensor that they lack.
+  [[nodiscard]] virtual std::vector<std::string> published_names(const std::string& name) const {
+    return {name};
+  }
+};
+
+using BackboneFactory = std::function<std::shared_ptr<Backbone>(const ModelSpec&)>;
+
+/// Makes `model.backbone: <name>` valid in this process, for every task.
+void register_backbone(const std::string& name, BackboneFactory factory);
+
+/// Builds `spec.backbone` with fresh weights.
+[[nodiscard]] std::shared_ptr<Backbone> make_backbone(const ModelSpec& spec);
+
+}  // namespace maskwright
