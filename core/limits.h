@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// How large an input may be. Each limit lies far above real use; an input past one is refused
+/// before memory is set aside for it.
+namespace maskwright {
+
+inline constexpr int64_t kMaxImagePixels = int64_t{1} << 30;  // 32,768 by 32,768.
+inline constexpr int64_t kMaxObjectsPerImage = 100'000;
+inline constexpr int64_t kMaxPolygonPoints = 1'000'000;  // Over all parts of one object.
+
+/// Levels of lists and maps in JSON, YAML and TAO's text format.
+inline constexpr int kMaxNesting = 64;
+
+inline constexpr size_t kMaxRecordBytes = size_t{1} << 30;  // One TFRecord.
+inline constexpr size_t kMaxHeaderBytes = 100'000'000;      // A safetensors header.
+inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
+
+}  // namespace maskwright
