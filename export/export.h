@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <maskwright/core/checkpoint.h>
+
+namespace maskwright {
+
+enum class DataType { kFp32, kFp16, kInt8 };
+
+/// kStandard is ONNX's own operator. kEfficient is the EfficientNMS_TRT plugin that comes with
+/// TensorRT, which ONNX Runtime cannot run.
+enum class NmsKind { kStandard, kEfficient };
+
+struct CalibrationOptions {
+  std::filesystem::path images;      // A folder. Empty takes the images that the model trained on.
+  int max_images = 64;               // Spread evenly over what there is.
+  bool ignore_qat = false;           // Calibrate even if training learned the ranges.
+  std::filesystem::path cache_file;  // TensorRT's calibration cache; empty writes FILE.cal.bin.
+  std::filesystem::path json_file;   // TAO's {"tensor_scales": ...}; empty writes none.
+};
+
+struct DeepStreamOptions {
+  bool enabled = false;
+  std::filesystem::path config_file;  // Empty writes nvinfer_config.txt beside the model.
+  std::filesystem::path labels_file;  // Empty writes labels.txt beside the model.
+};
+
+struct EngineOptions {
+  std::filesystem::path file;  // Empty builds no TensorRT engine.
+  int64_t workspace_mib = 2048;
+};
+
+struct ExportOptions {
+  std::filesystem::path output;  // FILE.onnx
+  DataType data_type = DataType::kFp32;
+  int batch_size = 1;
+  std::optional<std::array<int, 2>> image_size;  // Height, width; empty keeps the trained size.
+  NmsKind nms = NmsKind::kStandard;
+  int opset = 17;  // Or 16.
+  CalibrationOptions calibration;
+  DeepStreamOptions deepstream;
+  EngineOptions engine;
+  bool verify = true;  // Run the file in ONNX Runtime beside the checkpoint, where it is installed.
+};
+
+/// Writes the checkpoint's whole model as one ONNX file, and the other files that `options` ask
+/// for. A failure leaves no half-written file.
+void export_model(const Checkpoint& checkpoint, const ExportOptions& options);
+
+/// One sentence for each limit of TensorRT that an export of `spec` would pass, with its cure.
+[[nodiscard]] std::vector<std::string> tensorrt_limits_passed(const Spec& spec);
+
+}  // namespace maskwright
