@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+
+#include <maskwright/data/dataset.h>
+
+namespace maskwright {
+
+/// Reads a COCO annotation file on all cores and opens no image; `check_images` does that. File
+/// names are taken to lie in `images`. Text that is no JSON, or no COCO, always throws.
+[[nodiscard]] Dataset read_coco(const std::filesystem::path& file,
+                                const std::filesystem::path& images, Faults& faults);
+
+/// Writes what `read_coco` reads.
+void write_coco(const std::filesystem::path& file, const Dataset& dataset);
+
+}  // namespace maskwright

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include <maskwright/core/category.h>
+
+namespace maskwright {
+
+/// The id's value, if it is a whole number in its plain spelling: "7", but not "007".
+[[nodiscard]] std::optional<int64_t> id_number(const Id& id);
+
+/// Numbers by value, then other ids as text.
+[[nodiscard]] bool id_less(const Id& a, const Id& b);
+
+/// The id as JSON, as the user wrote it.
+[[nodiscard]] std::string id_json(const Id& id);
+
+}  // namespace maskwright

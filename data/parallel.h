@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace maskwright {
+
+/// The cores that this process may run on.
+[[nodiscard]] int available_cores();
+
+/// Calls `work(i)` for each i below `count`, on all cores. If calls throw, the rest are skipped and
+/// the exception of the lowest i is rethrown, so that the message is the same on every run.
+void parallel_for(size_t count, const std::function<void(size_t)>& work);
+
+}  // namespace maskwright
