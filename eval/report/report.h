@@ -5,7 +5,7 @@
 
 namespace maskwright {
 
-class Dataset;
+struct Dataset;
 struct Evaluation;
 
 struct ReportOptions {
