@@ -9,22 +9,26 @@
 
 namespace maskwright {
 
-/// What a callback is told, each time a line goes to metrics.jsonl.
+/// What a callback is told: a line of metrics.jsonl, or that a checkpoint has reached the disk.
 struct Progress {
   enum class Kind { kTraining, kEvaluation, kCheckpoint };
   Kind kind = Kind::kTraining;
-  int64_t step = 0;
+  int64_t step = 0;  // Steps done.
   int64_t steps = 0;
   int64_t steps_per_epoch = 0;
   double seconds_left = 0;
-  std::map<std::string, double>
-      values;  // loss, learning_rate and so on, or an evaluation's figures.
+  // loss, learning_rate and so on, or an evaluation's figures.
+  std::map<std::string, double> values;
+  std::filesystem::path checkpoint;  // kCheckpoint: holds `step` until the callback returns.
 };
 
 struct TrainOptions {
   std::filesystem::path run_dir;  // A folder that already holds this run is resumed.
-  int gpus = 1;                   // Above 1, starts that many ranks on this machine.
-  std::function<bool(const Progress&)> callback;  // Returning false saves and stops.
+  // Above 1, this process becomes rank 0 and starts the program again, with the same arguments, for
+  // each other rank. Those copies end inside their first call of `train`.
+  int gpus = 1;
+  // Called on rank 0, on the calling thread. Returning false saves and stops.
+  std::function<bool(const Progress&)> callback;
 };
 
 struct TrainResult {
@@ -35,6 +39,8 @@ struct TrainResult {
   std::map<std::string, double> figures;  // Of the last evaluation.
 };
 
+/// Trains `spec`'s task into a run folder. While it runs, SIGINT and SIGTERM save and stop.
+/// Under torchrun or Slurm every rank calls it.
 TrainResult train(const Spec& spec, const TrainOptions& options);
 
 }  // namespace maskwright

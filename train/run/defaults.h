@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <maskwright/core/spec.h>
+#include <maskwright/core/spec/differences.h>
+
+namespace maskwright {
+
+struct Dataset;
+
+/// What the defaults need to know about where a run takes place.
+struct Machine {
+  bool gpu = true;
+  int ranks = 1;
+  int64_t gpu_memory = 0;  // Bytes on one GPU; 0 assumes enough.
+};
+
+/// Gives every `auto` in `spec` a value that suits the training set and the machine.
+[[nodiscard]] Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine);
+
+/// Steps in one pass over the data. The spec's image size and batch size must be set.
+[[nodiscard]] double steps_per_epoch(const Spec& spec, const Dataset& train_set, int ranks);
+
+/// Prints the new values under a heading, or nothing if there are none.
+void log_choices(const std::string& heading, const std::vector<Difference>& choices);
+
+}  // namespace maskwright
