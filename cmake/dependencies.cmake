@@ -8,6 +8,7 @@ find_package(simdjson REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(CURL REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_library(MASKWRIGHT_ISAL isal REQUIRED)
 
 # Debian ships OpenCV's CMake files only with all of its modules, so find the three that we use.
@@ -23,5 +24,5 @@ add_library(maskwright_dependencies INTERFACE)
 target_link_libraries(maskwright_dependencies INTERFACE
   maskwright_headers maskwright::opencv Threads::Threads fmt::fmt spdlog::spdlog yaml-cpp
   nlohmann_json::nlohmann_json simdjson::simdjson protobuf::libprotobuf CURL::libcurl JPEG::JPEG
-  ${MASKWRIGHT_ISAL} ${CMAKE_DL_LIBS})
+  OpenSSL::Crypto ${MASKWRIGHT_ISAL} ${CMAKE_DL_LIBS})
 target_link_options(maskwright_dependencies INTERFACE LINKER:--as-needed)

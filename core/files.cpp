@@ -33,7 +33,8 @@ std::string read_file(const fs::path& file) {
   return std::move(contents).str();
 }
 
-void write_file(const fs::path& file, std::span<const std::string_view> pieces) {
+void write_file(const fs::path& file,
+                const std::function<std::optional<std::string_view>()>& next) {
   const fs::path folder = fs::absolute(file).parent_path();
   const fs::path partial =
       folder / fmt::format(".{}.{}.partial", file.filename().string(), getpid());
@@ -44,18 +45,28 @@ void write_file(const fs::path& file, std::span<const std::string_view> pieces) 
   if (!stream)
     refuse("{}: cannot write: {}", file.string(), std::generic_category().message(errno));
 
-  bool written = true;
-  for (const std::string_view piece : pieces) {
-    written = written && std::fwrite(piece.data(), 1, piece.size(), stream.get()) == piece.size();
-  }
-  written = written && std::fflush(stream.get()) == 0 && ::fsync(fileno(stream.get())) == 0 &&
-            std::rename(partial.c_str(), file.c_str()) == 0;
-  if (!written) {
+  const auto check = [&](bool done) {
     const int cause = errno;
+    if (!done)
+      throw std::system_error(cause, std::generic_category(), file.string() + ": cannot write");
+  };
+  try {
+    while (const auto piece = next()) {
+      check(piece->empty() || std::fwrite(piece->data(), piece->size(), 1, stream.get()) == 1);
+    }
+    check(std::fflush(stream.get()) == 0 && ::fsync(fileno(stream.get())) == 0 &&
+          std::rename(partial.c_str(), file.c_str()) == 0);
+  } catch (...) {
     fs::remove(partial, ignored);
-    throw std::system_error(cause, std::generic_category(), file.string() + ": cannot write");
+    throw;
   }
   sync_folder(folder);
+}
+
+void write_file(const fs::path& file, std::span<const std::string_view> pieces) {
+  size_t index = 0;
+  write_file(file,
+             [&] { return index < pieces.size() ? std::optional(pieces[index++]) : std::nullopt; });
 }
 
 void write_file(const fs::path& file, std::string_view contents) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,5 +15,9 @@ namespace maskwright {
 /// Writes beside `file`, syncs and renames: a failure leaves what was there, and nothing else.
 void write_file(const std::filesystem::path& file, std::span<const std::string_view> pieces);
 void write_file(const std::filesystem::path& file, std::string_view contents);
+
+/// The same for a file too large for memory: `next` gives piece after piece, then nothing.
+void write_file(const std::filesystem::path& file,
+                const std::function<std::optional<std::string_view>()>& next);
 
 }  // namespace maskwright

@@ -1,0 +1,113 @@
+#include <data/shards/example.pb.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <array>
+
+#include <maskwright/core/limits.h>
+#include <maskwright/data/ids.h>
+#include <maskwright/data/image.h>
+#include <maskwright/data/shards/example.h>
+
+namespace maskwright {
+namespace {
+
+std::string sha256(std::string_view bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+nlohmann::json json_of(const Id& id) { return nlohmann::json::parse(id_json(id)); }
+
+nlohmann::json json_of(const Outline& outline, const OutlinePool& pool) {
+  if (outline.kind == MaskKind::kNone) return nullptr;
+  if (outline.kind == MaskKind::kPolygons) return polygons_of(outline, pool);
+  return {{"size", {outline.height, outline.width}},
+          {"counts", compress_runs(words_of(outline, pool))}};
+}
+
+std::string exact_json(const Dataset& dataset, const ImageRecord& image,
+                       std::optional<size_t> shard_records) {
+  nlohmann::json exact = {{"version", kExactVersion},
+                          {"id", json_of(image.id)},
+                          {"annotations", nlohmann::json::array()}};
+  for (const Object& object : dataset.objects_of(image)) {
+    const Box& box = object.box;
+    exact["annotations"].push_back({{"category_id", json_of(dataset.classes[object.category].id)},
+                                    {"bbox", {box.x, box.y, box.width, box.height}},
+                                    {"area", object.area},
+                                    {"segmentation", json_of(object.outline, dataset.outlines)}});
+  }
+  if (shard_records) {
+    exact["shard_records"] = *shard_records;
+    for (const Category& category : dataset.classes) {
+      exact["categories"].push_back({{"id", json_of(category.id)}, {"name", category.name}});
+    }
+  }
+  return exact.dump();
+}
+
+float share(double position, int side) {
+  return static_cast<float>(std::clamp(position / side, 0.0, 1.0));
+}
+
+}  // namespace
+
+std::string encode_example(const Dataset& dataset, const ImageRecord& image,
+                           std::optional<size_t> shard_records) {
+  tf::Example example;
+  const auto add = [&](std::string_view key) {
+    tf::FeatureEntry* entry = example.mutable_features()->add_feature();
+    entry->set_key(std::string(key));
+    return entry->mutable_value();
+  };
+  const auto bytes = [&](std::string_view key) { return add(key)->mutable_bytes_list(); };
+  const auto floats = [&](std::string_view key) { return add(key)->mutable_float_list(); };
+  const auto integers = [&](std::string_view key) { return add(key)->mutable_int64_list(); };
+
+  std::string encoded = read_bytes(image.bytes);
+  bytes("image/key/sha256")->add_value(sha256(encoded));
+  bytes("image/format")->add_value(encoded.starts_with("\x89PNG") ? "png" : "jpeg");
+  bytes("image/encoded")->add_value(std::move(encoded));
+  bytes("image/source_id")->add_value(image.id.text);
+  bytes("image/filename")->add_value(image.name);
+  integers("image/height")->add_value(image.height);
+  integers("image/width")->add_value(image.width);
+
+  auto* xmin = floats("image/object/bbox/xmin");
+  auto* xmax = floats("image/object/bbox/xmax");
+  auto* ymin = floats("image/object/bbox/ymin");
+  auto* ymax = floats("image/object/bbox/ymax");
+  auto* areas = floats("image/object/area");
+  auto* labels = integers("image/object/class/label");
+  auto* crowds = integers("image/object/is_crowd");
+  auto* texts = bytes("image/object/class/text");
+  auto* masks = bytes("image/object/mask");
+  const bool numbered = std::all_of(dataset.classes.begin(), dataset.classes.end(),
+                                    [](const Category& c) { return id_number(c.id).has_value(); });
+  for (const Object& object : dataset.objects_of(image)) {
+    const Category& category = dataset.classes[object.category];
+    xmin->add_value(share(object.box.x, image.width));
+    xmax->add_value(share(object.box.x + object.box.width, image.width));
+    ymin->add_value(share(object.box.y, image.height));
+    ymax->add_value(share(object.box.y + object.box.height, image.height));
+    areas->add_value(static_cast<float>(object.area));
+    labels->add_value(numbered ? *id_number(category.id) : object.category + 1);
+    crowds->add_value(object.crowd);
+    texts->add_value(category.name);
+    masks->add_value(encode_image(rle_to_bitmap(dataset.rle_of(object)), ".png"));
+  }
+  bytes(kExactKey)->add_value(exact_json(dataset, image, shard_records));
+
+  if (example.ByteSizeLong() > kMaxRecordBytes) {
+    refuse(
+        "{}: image {} and its masks take {} bytes, and a record's limit is {}; cut it into tiles",
+        dataset.name, image.name, example.ByteSizeLong(), kMaxRecordBytes);
+  }
+  return example.SerializeAsString();
+}
+
+}  // namespace maskwright
