@@ -23,6 +23,9 @@ struct Checkpoint {
 
 [[nodiscard]] Checkpoint read_checkpoint(const std::filesystem::path& file);
 
+/// The spec, the classes and the notes, without reading a tensor.
+[[nodiscard]] Checkpoint read_checkpoint_header(const std::filesystem::path& file);
+
 /// Replaces `file` in one step, once the new contents are on the disk.
 void write_checkpoint(const std::filesystem::path& file, const Checkpoint& checkpoint);
 

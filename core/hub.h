@@ -9,4 +9,7 @@ namespace maskwright {
 /// Hugging Face repository, which is downloaded once into the hub's usual cache.
 [[nodiscard]] std::filesystem::path find_weights(const std::string& name);
 
+/// Whether `name` is written as a path rather than as a hub name or a keyword.
+[[nodiscard]] bool looks_like_path(const std::string& name);
+
 }  // namespace maskwright

@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <regex>
+#include <set>
+
+#include <maskwright/core/spec/builder.h>
+
+namespace maskwright::spec_detail {
+namespace {
+
+constexpr size_t kMaxAspectRatios = 32;
+constexpr size_t kMaxPatternLength = 1000;
+
+struct Rules {
+  std::vector<Conflict> broken;
+
+  void require(bool holds, std::string key, std::string cause) {
+    if (!holds) broken.push_back({std::move(key), std::move(cause)});
+  }
+};
+
+bool is_device(const std::string& name) {
+  if (name == "auto" || name == "cpu" || name == "cuda") return true;
+  return name.starts_with("cuda:") && name.size() > 5 && name.size() < 9 &&
+         name.find_first_not_of("0123456789", 5) == std::string::npos;
+}
+
+bool is_regex(const std::string& pattern) {
+  if (pattern.size() > kMaxPatternLength) return false;
+  try {
+    const std::regex compiled(pattern);
+    return true;
+  } catch (const std::regex_error&) {
+    return false;
+  }
+}
+
+void check_classes(Rules& rules, const std::vector<MaskClass>& classes) {
+  std::set<std::string> names;
+  std::set<int> values;
+  for (const MaskClass& entry : classes) names.insert(entry.name);
+  for (const MaskClass& entry : classes) {
+    rules.require(!entry.name.empty(), "data.classes", "each class needs a name");
+    rules.require(values.insert(entry.value).second, "data.classes",
+                  fmt::format("the value {} may have only one class", entry.value));
+    rules.require(entry.maps_to.empty() || names.contains(entry.maps_to), "data.classes",
+                  fmt::format("{} maps to {}, which is not among them", entry.name, entry.maps_to));
+    rules.require(!entry.color || std::ranges::max(*entry.color) <= 255, "data.classes",
+                  "a colour is three numbers from 0 to 255");
+  }
+}
+
+void check_data(Rules& rules, const DataSpec& data) {
+  for (const auto& [name, source] :
+       {std::pair{"train", &data.train}, {"val", &data.val}, {"test", &data.test}}) {
+    rules.require(
+        source->mask_lists.empty() || source->mask_lists.size() == source->image_lists.size(),
+        fmt::format("data.{}.mask_lists", name), "must have one file for each of image_lists");
+  }
+  const auto& scale = data.augment.scale;
+  rules.require(!scale || (*scale)[0] <= (*scale)[1], "data.augment.scale",
+                "the least factor must come first");
+  check_classes(rules, data.classes);
+}
+
+void check_model(Rules& rules, const ModelSpec& model) {
+  rules.require(!model.backbone.empty(), "model.backbone", "must be a name, such as resnet50");
+  rules.require(is_regex(model.skip_pretrained), "model.skip_pretrained",
+                fmt::format("must be a regular expression of up to {} bytes", kMaxPatternLength));
+  rules.require(model.input_channels != 2, "model.input_channels", "must be 1 or 3");
+  rules.require(model.mask_resolution % 4 == 0, "model.mask_resolution", "must be a multiple of 4");
+  rules.require(model.fpn.min_level <= model.fpn.max_level, "model.fpn.max_level",
+                "must not be below model.fpn.min_level");
+  rules.require(model.fpn.min_level <= model.roi_align.max_level, "model.roi_align.max_level",
+                "must not be below model.fpn.min_level");
+  const auto& ratios = model.anchors.aspect_ratios;
+  rules.require(!ratios || (!ratios->empty() && ratios->size() <= kMaxAspectRatios),
+                "model.anchors.aspect_ratios",
+                fmt::format("must have 1 to {} pairs", kMaxAspectRatios));
+  rules.require(model.rpn.negative_iou <= model.rpn.positive_iou, "model.rpn.positive_iou",
+                "must not be below model.rpn.negative_iou");
+  const BoxHeadSpec& box = model.box_head;
+  rules.require(box.background_iou_low < box.background_iou_high,
+                "model.box_head.background_iou_high", "must be above background_iou_low");
+  rules.require(model.rois_per_image * box.foreground_fraction >= 1, "model.rois_per_image",
+                "model.box_head.foreground_fraction of that is less than one box");
+  const auto& weights = model.unet.class_weights;
+  rules.require(weights.empty() || std::ranges::max(weights) > 0, "model.unet.class_weights",
+                "one of them must be above 0");
+}
+
+void check_train(Rules& rules, const TrainSpec& train) {
+  rules.require(std::ranges::is_sorted(train.decay_steps), "train.decay_steps", "must rise");
+  const size_t drops = train.decay_steps.empty() ? 2 : train.decay_steps.size();
+  rules.require(train.decay_levels.empty() || train.decay_levels.size() == drops,
+                "train.decay_levels",
+                fmt::format("must have a level for each of the {} train.decay_steps", drops));
+}
+
+}  // namespace
+
+std::vector<Conflict> find_conflicts(const Spec& spec) {
+  Rules rules;
+  rules.require(is_device(spec.device), "device", "must be auto, cpu, cuda or cuda:N");
+  check_data(rules, spec.data);
+  check_model(rules, spec.model);
+  check_train(rules, spec.train);
+  return std::move(rules.broken);
+}
+
+}  // namespace maskwright::spec_detail
