@@ -196,8 +196,9 @@ void write_safetensors(const fs::path& file, const Safetensors& contents) {
   std::vector<const Arrays::value_type*> order;
   order.reserve(contents.tensors.size());
   for (const auto& tensor : contents.tensors) order.push_back(&tensor);
-  std::stable_sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
-    return size_of(a->second.dtype) > size_of(b->second.dtype);
+  std::sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
+    return std::pair(size_of(b->second.dtype), a->first) <
+           std::pair(size_of(a->second.dtype), b->first);
   });
 
   json header = json::object();
