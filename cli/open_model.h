@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <maskwright/core/predictor.h>
+
+namespace maskwright::cli {
+
+struct ModelArguments {
+  std::filesystem::path model;  // A checkpoint, a run's folder or an .onnx file.
+  std::filesystem::path spec;   // Optional: its data and run-time settings, never its architecture.
+  std::vector<std::string> overrides;
+};
+
+/// The predictor's `spec()` is the model's own, with the spec file and the overrides applied.
+[[nodiscard]] std::unique_ptr<Predictor> open_model(const ModelArguments& arguments);
+
+}  // namespace maskwright::cli

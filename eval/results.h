@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+
+#include <maskwright/data/dataset.h>
+#include <maskwright/eval/detections.h>
+#include <maskwright/eval/evaluation.h>
+
+// COCO results files: one list of {image_id, category_id, bbox, score, segmentation}.
+namespace maskwright {
+
+/// Detections of categories that `truth` lacks are left out, with a warning.
+[[nodiscard]] Detections read_results(const std::filesystem::path& file, const Dataset& truth);
+
+/// With the data set's own ids, and numbers that read back the same.
+void write_results(const std::filesystem::path& file, const Detections& detections,
+                   const Dataset& dataset);
+
+/// Scores a results file against an annotation file; masks too where the results have them. The
+/// Evaluation has the figures and curves, but not the detections.
+[[nodiscard]] Evaluation score_files(const std::filesystem::path& truth,
+                                     const std::filesystem::path& results,
+                                     ScoreOptions options = {});
+
+}  // namespace maskwright
