@@ -3,8 +3,14 @@ project(maskwright VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MASKWRIGHT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(MASKWRIGHT_WARNINGS_AS_ERRORS "Fail on compiler warnings in source files" OFF)
+option(MASKWRIGHT_ALL_GPUS "Compile for every card from Turing to Blackwell" OFF)
+option(MASKWRIGHT_FUZZ "Build the libFuzzer targets" OFF)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/toolchain.cmake)
 include(cmake/libtorch.cmake)
 include(cmake/parts.cmake)
 
@@ -31,11 +37,17 @@ add_library(maskwright::maskwright ALIAS maskwright)
 target_link_libraries(maskwright
   PRIVATE maskwright_core maskwright_data maskwright_eval maskwright_kernels maskwright_run
           maskwright_onnx maskwright_tensor maskwright_dependencies
-  PUBLIC maskwright_headers maskwright::libtorch)
+  PUBLIC maskwright_headers maskwright::libtorch maskwright::opencv)
 set_target_properties(maskwright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# All that is installed.
+add_custom_target(maskwright_programs)
 add_subdirectory(cli)
+include(cmake/install.cmake)
+
 if(MASKWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  maskwright_programs_from(examples PREFIX example)
+  maskwright_programs_from(bench PREFIX bench)
 endif()

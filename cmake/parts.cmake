@@ -24,11 +24,20 @@ function(maskwright_configure target)
   target_link_libraries(${target} PRIVATE maskwright_dependencies)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers>)
+  # Clang 19 blames us for a deprecated call inside libstdc++ 12's std::stable_sort.
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations>)
   # Without this, ccache cannot reuse Clang's precompiled headers.
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
   if(MASKWRIGHT_CUDA)
     target_compile_definitions(${target} PRIVATE MASKWRIGHT_CUDA)
+  endif()
+endfunction()
+
+function(maskwright_forbid_warnings target)
+  if(MASKWRIGHT_WARNINGS_AS_ERRORS)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Werror>)
   endif()
 endfunction()
 
@@ -70,9 +79,7 @@ function(maskwright_part name)
     endif()
   endforeach()
   maskwright_configure(${target})
-  if(MASKWRIGHT_WARNINGS_AS_ERRORS)
-    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Werror>)
-  endif()
+  maskwright_forbid_warnings(${target})
   if(PART_LIBTORCH)
     maskwright_use_libtorch(${target})
   elseif(name STREQUAL core)
@@ -83,3 +90,19 @@ function(maskwright_part name)
   endif()
 endfunction()
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+
+# maskwright_programs_from(FOLDER PREFIX P): each FOLDER/NAME.cpp becomes the program P-NAME.
+function(maskwright_programs_from folder)
+  cmake_parse_arguments(PROGRAMS "" "PREFIX" "" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  foreach(source ${sources})
+    cmake_path(GET source STEM name)
+    set(program ${PROGRAMS_PREFIX}-${name})
+    # An executable's own sources get other flags than the shared precompiled header has.
+    add_library(${program}-objects OBJECT ${source})
+    maskwright_configure(${program}-objects)
+    maskwright_use_libtorch(${program}-objects)
+    add_executable(${program})
+    target_link_libraries(${program} PRIVATE ${program}-objects maskwright maskwright_dependencies)
+  endforeach()
+endfunction()

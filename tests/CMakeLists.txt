@@ -38,3 +38,7 @@ maskwright_tests(ops LIBTORCH FOLDERS core/ops)
 maskwright_tests(models LIBTORCH FOLDERS models losses)
 maskwright_tests(train LIBTORCH FOLDERS train)
 maskwright_tests(export LIBTORCH FOLDERS export)
+
+if(MASKWRIGHT_FUZZ)
+  add_subdirectory(fuzz)
+endif()
