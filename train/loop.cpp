@@ -1,0 +1,255 @@
+#include <ATen/ATen.h>
+#include <fmt/ranges.h>
+
+#include <deque>
+
+#include <maskwright/core/log.h>
+#include <maskwright/core/ops/device.h>
+#include <maskwright/data/loader.h>
+#include <maskwright/train/loop.h>
+#include <maskwright/train/run/checkpoint_writer.h>
+#include <maskwright/train/run/schedule.h>
+#include <maskwright/train/run/signals.h>
+#include <maskwright/train/snapshot.h>
+#include <maskwright/train/stepper.h>
+#include <maskwright/train/validator.h>
+
+namespace maskwright {
+namespace {
+
+/// A step that is queued, but whose result has not been looked at.
+struct QueuedStep {
+  int64_t step = 0;
+  double learning_rate = 0;
+  std::vector<int> images;
+  std::future<StepResult> result;
+};
+
+/// Pads the batch to the largest shapes that any rank has, since NCCL wants all ranks to capture
+/// and replay their graphs together. The same message tells whether any rank wants to stop.
+bool agree(Group& group, Arrays& batch, bool stop) {
+  std::vector<int64_t> message{stop ? 1 : 0};
+  for (const auto& [name, array] : batch) {
+    message.insert(message.end(), array.shape.begin(), array.shape.end());
+  }
+  message = group.largest(std::move(message));
+  auto next = message.begin() + 1;
+  for (auto& [name, array] : batch) {
+    const std::vector<int64_t> shape(next, next + std::ssize(array.shape));
+    next += std::ssize(shape);
+    if (shape == array.shape) continue;
+    std::vector<int64_t> padding;
+    for (size_t i = shape.size(); i-- > 0;) {
+      padding.insert(padding.end(), {0, shape[i] - array.shape[i]});
+    }
+    array = to_array(at::constant_pad_nd(to_tensor(array), padding));
+  }
+  return message[0] != 0;
+}
+
+int64_t checkpoint_period(const Plan& plan) {
+  const TrainSpec& train = plan.spec.train;
+  if (!train.checkpoint_every_epochs) return train.checkpoint_every;
+  return std::max<int64_t>(1, std::llround(*train.checkpoint_every_epochs * plan.steps_per_epoch));
+}
+
+LoaderOptions loader_options(const Plan& plan, const Ranks& ranks, at::Device device) {
+  const int batch_size = *plan.spec.train.batch_size;
+  const int64_t all = int64_t{batch_size} * ranks.size;
+  return {.batch_size = batch_size,
+          .rank = ranks.rank,
+          .ranks = ranks.size,
+          .first_batch = (plan.state.samples + all - 1) / all,
+          .allocator = host_allocator(device)};
+}
+
+class Loop {
+ public:
+  Loop(Plan& plan, Model& model, Model* teacher, Group& group, Monitor* monitor)
+      : plan_(plan),
+        train_(plan.spec.train),
+        state_(plan.state),
+        model_(model),
+        group_(group),
+        monitor_(monitor),
+        loader_(plan.spec, plan.train_set, loader_options(plan, group.ranks(), model.device())),
+        stepper_(model, teacher, &group),
+        validator_(plan, group),
+        writer_(plan.folder, train_.keep_checkpoints, state_.step),
+        saved_step_(state_.step) {
+    if (plan.resumed) restore_optimizer(*plan.resumed, stepper_.optimizer());
+    plan.resumed.reset();
+  }
+
+  void run() {
+    const bool gpu = model_.device().is_cuda();
+    if (gpu && loader_.canvases().size() > 1) stepper_.rehearse(loader_.largest_batch().arrays);
+    const StopSignals signals;
+    if (monitor_ != nullptr) monitor_->resume();
+    const auto is_due = [&](int64_t period) { return period > 0 && state_.step % period == 0; };
+
+    while (!is_finished(plan_) && queue_step()) {
+      collect(gpu ? 2 : 0);  // Steps that far back are done, so the GPU never runs dry.
+      const bool evaluates = is_finished(plan_) || (plan_.val_set && is_due(*train_.evaluate_every));
+      if (evaluates || is_due(checkpoint_period(plan_))) take_stock(evaluates);
+      if (!writer_.is_busy()) finish_saving();
+    }
+
+    if (saved_step_ != state_.step) take_stock(false);
+    finish_saving();
+    if (save_failed_) {
+      throw std::runtime_error(fmt::format(
+          "step {} could not be saved in {}; make room there, and the same command resumes from "
+          "the last good checkpoint",
+          state_.step, plan_.folder.path.string()));
+    }
+    warn_of_losses();
+    group_.barrier();  // A launcher may end all ranks once the first has exited.
+  }
+
+ private:
+  /// Returns false instead if any rank has been asked to stop.
+  bool queue_step() {
+    QueuedStep queued{.step = state_.step + 1,
+                      .learning_rate = learning_rate_at(train_, state_.step)};
+    for (int part = 1; part <= train_.accumulate; ++part) {
+      Batch batch = loader_.next();
+      const bool stop = StopSignals::received() || (monitor_ != nullptr && monitor_->wants_stop());
+      if (agree(group_, batch.arrays, stop) && part == 1) return false;
+      queued.images.insert(queued.images.end(), batch.images.begin(), batch.images.end());
+      if (part < train_.accumulate) {
+        stepper_.accumulate(batch.arrays);
+      } else {
+        queued.result = stepper_.step(batch.arrays, queued.learning_rate);
+      }
+      state_.samples = (batch.index + 1) * *train_.batch_size * group_.ranks().size;
+    }
+    ++state_.step;
+    queue_.push_back(std::move(queued));
+    return true;
+  }
+
+  /// Looks at all results but the newest `left`.
+  void collect(size_t left) {
+    for (; queue_.size() > left; queue_.pop_front()) {
+      QueuedStep& queued = queue_.front();
+      const StepResult result = queued.result.get();
+      state_.skipped_steps += result.skipped ? 1 : 0;
+      bad_steps_ = result.skipped ? bad_steps_ + 1 : 0;
+      if (result.skipped && bad_steps_ >= train_.max_bad_steps) give_up(queued, result);
+      if (monitor_ == nullptr) continue;
+
+      Monitor::Values means;
+      if (!result.skipped) {
+        means = result.losses;
+        means.insert({{"loss", result.loss}, {"gradient_norm", result.gradient_norm}});
+      }
+      Monitor::Values latest{{"learning_rate", queued.learning_rate}};
+      if (state_.skipped_steps > 0) {
+        latest["skipped_steps"] = static_cast<double>(state_.skipped_steps);
+      }
+      if (loader_.unreadable_images() > 0) {
+        latest["unreadable_images"] = static_cast<double>(loader_.unreadable_images());
+      }
+      monitor_->on_step(queued.step, means, latest);
+    }
+  }
+
+  [[noreturn]] void give_up(const QueuedStep& queued, const StepResult& result) {
+    std::vector<std::string> faults;
+    for (const auto& [name, loss] : result.losses) {
+      if (!std::isfinite(loss)) faults.push_back(fmt::format("{} was {}", name, loss));
+    }
+    if (faults.empty()) faults.emplace_back("the losses were finite, but a gradient was not");
+    std::vector<std::string> names;
+    for (const int image : queued.images) names.push_back(plan_.train_set.images[image].name);
+    const auto all_names = group_.gather(fmt::format("{}", fmt::join(names, ", ")));
+    throw std::runtime_error(fmt::format(
+        "{} steps in a row were not finite, so none of them reached the weights. At step {}, {}, "
+        "on these images: {}. Check them with `maskwright check`, or lower train.learning_rate "
+        "(now {:.3g})",
+        bad_steps_, queued.step, fmt::join(faults, ", "), fmt::join(all_names, ", "),
+        queued.learning_rate));
+  }
+
+  /// Lets the device catch up, evaluates if asked, and starts to write a checkpoint.
+  void take_stock(bool evaluates) {
+    collect(0);
+    if (monitor_ != nullptr) monitor_->pause();
+    if (evaluates) evaluate();
+    if (!plan_.val_set) state_.best_step = state_.step;
+    saved_step_ = state_.step;
+    if (monitor_ == nullptr) return group_.barrier();
+
+    finish_saving();
+    Checkpoint snapshot = take_snapshot(model_, stepper_.optimizer());
+    group_.barrier();  // Had a rank died, the last sums would be wrong and this would throw.
+    state_.seconds = monitor_->seconds();
+    store_state(state_, snapshot);
+    writer_.start(std::move(snapshot), state_.step, state_.best_step == state_.step);
+    monitor_->resume();
+  }
+
+  void evaluate() {
+    const Monitor::Values figures = validator_.score(model_, stepper_.optimizer());
+    if (plan_.val_set) {
+      const std::string metric = metric_name(plan_.spec);
+      const double value = figures.contains(metric) ? figures.at(metric) : NAN;
+      state_.figures = figures;
+      state_.add_score(metric == "val_loss" ? -value : value, train_.early_stop.min_gain);
+      if (!state_.best_score) state_.best_step = state_.step;
+      if (monitor_ != nullptr) {
+        monitor_->on_evaluation(state_.step, figures, state_.best_step == state_.step);
+      }
+    }
+    if (monitor_ != nullptr) validator_.write_report();
+  }
+
+  /// Only warns of a failure: a disk that is full now may have room by the next checkpoint.
+  void finish_saving() {
+    std::optional<int64_t> step;
+    try {
+      step = writer_.finish();
+    } catch (const std::exception& error) {
+      log_warning("{}; the last good checkpoint is kept", error.what());
+      save_failed_ = true;
+    }
+    if (!step) return;
+    save_failed_ = false;
+    monitor_->on_checkpoint(*step);
+  }
+
+  void warn_of_losses() const {
+    if (monitor_ != nullptr && state_.skipped_steps > 0) {
+      log_warning("{} steps were skipped, as a loss or a gradient was not finite",
+                  state_.skipped_steps);
+    }
+    if (loader_.unreadable_images() > 0) {
+      log_warning("{} images could not be read during the run, and others took their place",
+                  loader_.unreadable_images());
+    }
+  }
+
+  Plan& plan_;
+  const TrainSpec& train_;
+  RunState& state_;
+  Model& model_;
+  Group& group_;
+  Monitor* monitor_;
+  Loader loader_;
+  Stepper stepper_;
+  Validator validator_;
+  CheckpointWriter writer_;
+  std::deque<QueuedStep> queue_;
+  int64_t saved_step_;
+  int bad_steps_ = 0;
+  bool save_failed_ = false;
+};
+
+}  // namespace
+
+void run_loop(Plan& plan, Model& model, Model* teacher, Group& group, Monitor* monitor) {
+  Loop(plan, model, teacher, group, monitor).run();
+}
+
+}  // namespace maskwright

@@ -1,0 +1,58 @@
+#include <cerrno>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include <maskwright/core/files.h>
+#include <maskwright/core/log.h>
+#include <maskwright/train/run/metrics_log.h>
+
+namespace maskwright {
+namespace fs = std::filesystem;
+namespace {
+
+std::string lines_up_to(const fs::path& file, int64_t step) {
+  if (!fs::exists(file)) return {};
+  std::string kept;
+  std::istringstream lines(read_file(file));
+  for (std::string line; std::getline(lines, line);) {
+    nlohmann::json json = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (json.is_object() && json["step"].is_number() && json["step"] <= step) kept += line + '\n';
+  }
+  return kept;
+}
+
+/// The whole line or none of it.
+void append(const fs::path& file, const std::string& line) {
+  const uintmax_t size = fs::file_size(file);
+  std::ofstream stream(file, std::ios::app);
+  stream << line << '\n';
+  stream.close();
+  if (stream) return;
+  const int cause = errno;
+  fs::resize_file(file, size);
+  throw std::system_error(cause, std::generic_category(), file.string() + ": cannot write");
+}
+
+}  // namespace
+
+MetricsLog::MetricsLog(const RunFolder& folder, int64_t step, bool tensorboard)
+    : file_(folder.metrics()) {
+  write_file(file_, lines_up_to(file_, step));
+  if (tensorboard) events_.emplace(folder.tensorboard(), step + 1);
+}
+
+void MetricsLog::add(const std::string& section, int64_t step,
+                     const std::map<std::string, double>& values) {
+  nlohmann::ordered_json line{{"step", step}};
+  for (const auto& [name, value] : values) line[name] = value;
+  try {
+    append(file_, line.dump());
+    if (!events_) return;
+    for (const auto& [name, value] : values) events_->scalar(section + "/" + name, step, value);
+  } catch (const std::exception& error) {
+    if (!std::exchange(warned_, true)) log_warning("{}; training goes on", error.what());
+  }
+}
+
+}  // namespace maskwright

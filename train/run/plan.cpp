@@ -1,0 +1,118 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include <maskwright/core/hub.h>
+#include <maskwright/core/log.h>
+#include <maskwright/eval/evaluation.h>
+#include <maskwright/train/run/inherit.h>
+#include <maskwright/train/run/plan.h>
+
+namespace maskwright {
+namespace {
+
+/// What `model.pretrained` names, if that is a checkpoint of ours.
+std::optional<Checkpoint> pretrained_checkpoint(const ModelSpec& model) {
+  if (model.pretrained == "none" || model.pretrained == "imagenet") return std::nullopt;
+  const std::filesystem::path file = find_weights(model.pretrained);
+  if (!is_checkpoint(file)) return std::nullopt;
+  return read_checkpoint(file);
+}
+
+void check_metric(const Plan& plan) {
+  const Spec& spec = plan.spec;
+  if (spec.train.early_stop.patience > 0 && !plan.val_set) {
+    refuse("train.early_stop.patience needs data.val to score");
+  }
+  std::vector<std::string> names{"val_loss"};
+  if (spec.task == TaskKind::kUnet) {
+    const Classes& classes = plan.train_set.classes;
+    const Evaluation blank = summarize(Confusion(static_cast<int>(classes.size())), classes);
+    for (const auto& [name, value] : blank.figures) names.push_back(name);
+  } else {
+    for (const std::string name : kApNames) {
+      names.push_back(name);
+      if (spec.model.include_mask) names.push_back("mask_" + name);
+    }
+  }
+  if (std::ranges::find(names, metric_name(spec)) == names.end()) {
+    refuse("train.metric is {}, which is not among this model's figures ({})", metric_name(spec),
+           fmt::join(names, ", "));
+  }
+}
+
+void plan_new_run(Plan& plan, const Spec& given, const Machine& machine) {
+  const std::optional<Checkpoint> pretrained = pretrained_checkpoint(given.model);
+  Spec spec = pretrained ? inherit_architecture(given, *pretrained) : given;
+  plan.train_set = load_dataset(spec, spec.data.train, {.training = true});
+  // With the same classes this is a retraining, as after pruning, and not a new problem.
+  if (pretrained && !spec.data.image_size && pretrained->classes == plan.train_set.classes) {
+    spec.data.image_size = pretrained->spec.data.image_size;
+  }
+  const std::vector<Difference> inherited = differences(given, spec);
+  log_choices("from " + given.model.pretrained, inherited);
+  for (const Difference& difference : inherited) plan.state.inherited.insert(difference.key);
+
+  plan.spec = with_defaults(spec, plan.train_set, machine);
+  log_choices("chosen for this data", differences(spec, plan.spec));
+  plan.state.train_fingerprint = fingerprint(plan.train_set);
+}
+
+void plan_resumed_run(Plan& plan, const Spec& given, const Machine& machine) {
+  const Spec& saved = plan.resumed->spec;
+  plan.state = stored_state(*plan.resumed, plan.folder.last());
+  const Spec spec = inherit_choices(given, saved, plan.state.inherited);
+  check_same_run(saved, spec, plan.folder.path);
+  plan.train_set = load_dataset(spec, spec.data.train, {.training = true});
+  if (fingerprint(plan.train_set) != plan.state.train_fingerprint) {
+    refuse(
+        "{}: its images, objects or classes are not those that the run in {} trained on; train "
+        "into another folder, with model.pretrained={}",
+        plan.train_set.name, plan.folder.path.string(), plan.folder.last().string());
+  }
+  plan.spec = with_defaults(spec, plan.train_set, machine);
+  log_choices("changed since the last start", differences(saved, plan.spec));
+}
+
+}  // namespace
+
+Plan make_plan(const Spec& given, const RunFolder& folder, const Machine& machine) {
+  validate(given);
+  if (!is_given(given.data.train)) refuse("data.train is not set, so there is nothing to train on");
+  Plan plan{.folder = folder, .resumed = folder.read_last()};
+  if (plan.resumed) {
+    plan_resumed_run(plan, given, machine);
+  } else {
+    plan_new_run(plan, given, machine);
+  }
+  const Spec& spec = plan.spec;
+  validate(spec);
+  plan.steps_per_epoch = steps_per_epoch(spec, plan.train_set, machine.ranks);
+  if (is_given(spec.data.val)) {
+    plan.val_set = load_dataset(spec, spec.data.val, {.classes = plan.train_set.classes});
+  }
+  check_metric(plan);
+
+  const uint64_t val_fingerprint = plan.val_set ? fingerprint(*plan.val_set) : 0;
+  if (std::exchange(plan.state.val_fingerprint, val_fingerprint) != val_fingerprint &&
+      plan.state.best_score) {
+    log_warning("data.val has changed, so the next checkpoint will replace the best one");
+    plan.state.best_score = plan.state.score_to_beat = std::nullopt;
+    plan.state.evaluations_without_gain = 0;
+  }
+  return plan;
+}
+
+bool is_finished(const Plan& plan) {
+  const int patience = plan.spec.train.early_stop.patience;
+  return plan.state.step >= *plan.spec.train.steps ||
+         (patience > 0 && plan.state.evaluations_without_gain >= patience);
+}
+
+std::string metric_name(const Spec& spec) {
+  if (!spec.train.metric.empty()) return spec.train.metric;
+  if (spec.task == TaskKind::kUnet) return "mean_iou";
+  return spec.model.include_mask ? "mask_AP" : "AP";
+}
+
+}  // namespace maskwright

@@ -1,0 +1,207 @@
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <c10/util/ScopeExit.h>
+#ifdef MASKWRIGHT_CUDA
+#include <ATen/cuda/CUDAContextLight.h>
+#endif
+
+#include <cstdlib>
+
+#include <maskwright/core/files.h>
+#include <maskwright/core/log.h>
+#include <maskwright/core/ops/device.h>
+#include <maskwright/models/recorder.h>
+#include <maskwright/train/loop.h>
+#include <maskwright/train/run/checkpoint_writer.h>
+#include <maskwright/train/snapshot.h>
+#include <maskwright/train/train.h>
+
+namespace maskwright {
+namespace {
+
+/// The spec's device, or with several ranks this rank's own GPU.
+at::Device open_rank_device(const std::string& name, const Ranks& ranks) {
+  const auto gpus = static_cast<int>(at::getNumGPUs());
+  if (ranks.size == 1 || name == "cpu" || gpus == 0) return open_device(name);
+  // A scheduler may show each rank only its own GPU.
+  if (gpus == 1 && ranks.meeting_file.empty()) return open_device(name);
+  if (name != "auto" && name != "cuda") {
+    refuse("device is {}, but each rank needs its own GPU; pick them with CUDA_VISIBLE_DEVICES",
+           name);
+  }
+  const int wanted = std::max(ranks.local_size, ranks.local_rank + 1);
+  if (wanted > gpus) refuse("{} ranks need a GPU each, but this machine has {}", wanted, gpus);
+  return open_device(fmt::format("cuda:{}", ranks.local_rank));
+}
+
+int64_t gpu_memory([[maybe_unused]] at::Device device) {
+#ifdef MASKWRIGHT_CUDA
+  if (device.is_cuda()) {
+    return static_cast<int64_t>(at::cuda::getDeviceProperties(device.index())->totalGlobalMem);
+  }
+#endif
+  return 0;
+}
+
+/// Does `work` on every rank. If one finds a fault in the user's input, all refuse with its words.
+void together(Group& group, const std::function<void()>& work) {
+  std::string fault;
+  try {
+    work();
+  } catch (const InputError& error) {
+    fault = error.what();
+  }
+  for (const std::string& message : group.gather(fault)) {
+    if (!message.empty()) throw InputError(message);
+  }
+}
+
+void check_ranks_agree(const Plan& plan, Group& group) {
+  const std::vector<std::string> views = group.gather(fmt::format(
+      "step {} of {}, batch size {}, data {:x}", plan.state.step, *plan.spec.train.steps,
+      *plan.spec.train.batch_size, plan.state.train_fingerprint));
+  for (size_t rank = 1; rank < views.size(); ++rank) {
+    if (views[rank] == views[0]) continue;
+    refuse("rank {} is at {}, but rank 0 at {}; all ranks need the same spec, data and run folder",
+           rank, views[rank], views[0]);
+  }
+}
+
+std::shared_ptr<Model> make_model(const Plan& plan) {
+  if (plan.resumed) return restore_model(*plan.resumed, plan.spec);
+  std::shared_ptr<Model> model = build_model(plan.spec, plan.train_set.classes);
+  load_pretrained(*model);
+  return model;
+}
+
+std::shared_ptr<Model> load_teacher(const Plan& plan) {
+  const std::filesystem::path& file = plan.spec.train.distill.teacher;
+  if (file.empty()) return nullptr;
+  std::shared_ptr<Model> teacher = load_model(file);
+  const auto name = &Category::name;
+  if (teacher->spec.task != plan.spec.task ||
+      !std::ranges::equal(teacher->classes, plan.train_set.classes, {}, name, name)) {
+    refuse("{}: train.distill.teacher must have the task and the classes of {}", file.string(),
+           plan.train_set.name);
+  }
+  return teacher;
+}
+
+/// Says before step 1 what would keep the model from being pruned or exported.
+void check_deployable(Model& model) {
+  (void)record(model);
+}
+
+void announce(const Plan& plan, at::Device device, const Ranks& ranks) {
+  const Spec& spec = plan.spec;
+  const auto [height, width] = *spec.data.image_size;
+  log_info("{} {} on {}{}: {} images, {} classes, {}x{} (height x width), {} steps ({:.3g} epochs)",
+           plan.resumed ? fmt::format("resuming from step {}:", plan.state.step) : "training",
+           spec.model.backbone, ranks.size > 1 ? fmt::format("{} x ", ranks.size) : "",
+           describe(device), plan.train_set.images.size(), plan.train_set.classes.size(), height,
+           width, *spec.train.steps, static_cast<double>(*spec.train.steps) / plan.steps_per_epoch);
+  if (!plan.val_set) {
+    log_info("data.val is not set: the last weights count as best, and the report shows training "
+             "images");
+  }
+}
+
+void train_plan(Plan& plan, at::Device device, Group& group, Monitor* monitor) {
+  std::shared_ptr<Model> model;
+  std::shared_ptr<Model> teacher;
+  // One rank on each machine goes first, so that weights are downloaded once.
+  for (const bool first : {true, false}) {
+    together(group, [&] {
+      if (first != (group.ranks().local_rank == 0)) return;
+      model = make_model(plan);
+      teacher = load_teacher(plan);
+      if (monitor != nullptr && !plan.resumed) check_deployable(*model);
+    });
+  }
+  if (monitor != nullptr) write_file(plan.folder.spec(), to_yaml(plan.spec));
+  announce(plan, device, group.ranks());
+  if (monitor == nullptr) set_log_level(LogLevel::kWarning);  // Of the images that it reads.
+
+  try {
+    model->to(device);
+    if (teacher) teacher->to(device);
+    run_loop(plan, *model, teacher.get(), group, monitor);
+  } catch (const c10::OutOfMemoryError&) {
+    const auto [height, width] = *plan.spec.data.image_size;
+    refuse(
+        "{} has too little free memory for this spec. Lower train.batch_size (now {}; "
+        "train.accumulate makes up for it), evaluate.batch_size ({}) or data.image_size ([{}, {}]), "
+        "or take a smaller model.backbone",
+        describe(device), *plan.spec.train.batch_size, *plan.spec.evaluate.batch_size, height,
+        width);
+  }
+}
+
+TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Ranks& ranks) {
+  const auto started = Monitor::Clock::now();
+  const bool writes = ranks.rank == 0;
+  if (!writes) set_log_level(LogLevel::kError);  // Rank 0 says the same.
+  const int threads = at::get_num_threads();
+  const bool shares_cores = ranks.local_size > 1 && std::getenv("OMP_NUM_THREADS") == nullptr;
+  if (shares_cores) at::set_num_threads(std::max(1, threads / ranks.local_size));
+  const auto restore = c10::make_scope_exit([&] {
+    if (!writes) set_log_level(LogLevel::kInfo);
+    if (shares_cores) at::set_num_threads(threads);
+  });
+
+  const at::Device device = open_rank_device(spec.device, ranks);
+  Group group(ranks, device, spec.train.peer_timeout);
+  const RunFolder folder{options.run_dir};
+  std::optional<FolderLock> lock;
+  together(group, [&] {
+    if (writes) lock.emplace(folder.path);
+  });
+  Plan plan;
+  together(group, [&] {
+    plan = make_plan(spec, folder, {device.is_cuda(), ranks.size, gpu_memory(device)});
+  });
+  check_ranks_agree(plan, group);
+
+  std::optional<Monitor> monitor;
+  if (writes) {
+    monitor.emplace(plan, options.callback, ranks.size, started);
+    // The earlier start may have been killed between writing last and best.
+    if (plan.resumed && plan.state.best_step == plan.state.step) {
+      write_checkpoint(folder.best(), without_training_state(*plan.resumed));
+    }
+  }
+  if (is_finished(plan)) {
+    log_info("{} is finished; a larger train.steps takes it further", folder.path.string());
+  } else {
+    train_plan(plan, device, group, monitor ? &*monitor : nullptr);
+  }
+  if (monitor) monitor->print_summary(peak_memory(device));
+  return {plan.state.step, is_finished(plan), folder.last(), folder.best(), plan.state.figures};
+}
+
+/// A rank that `LocalRanks` started must not go on with the rest of its program.
+[[noreturn]] void train_and_exit(const Spec& spec, const TrainOptions& options, const Ranks& ranks) {
+  try {
+    train_rank(spec, options, ranks);
+    std::_Exit(0);
+  } catch (const InputError& error) {
+    log_line(LogLevel::kError, fmt::format("rank {}: {}", ranks.rank, error.what()));
+    std::_Exit(2);
+  } catch (const std::exception& error) {
+    log_line(LogLevel::kError, error.what());
+    std::_Exit(1);
+  }
+}
+
+}  // namespace
+
+TrainResult train(const Spec& spec, const TrainOptions& options) {
+  if (options.run_dir.empty()) refuse("training needs a run folder");
+  const Ranks ranks = ranks_from_environment();
+  if (!ranks.meeting_file.empty()) train_and_exit(spec, options, ranks);
+  if (ranks.size > 1 || options.gpus <= 1) return train_rank(spec, options, ranks);
+  const LocalRanks local(options.gpus);
+  return train_rank(spec, options, local.ranks());
+}
+
+}  // namespace maskwright

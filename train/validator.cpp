@@ -1,0 +1,85 @@
+#include <ATen/ATen.h>
+
+#include <nlohmann/json.hpp>
+
+#include <maskwright/core/log.h>
+#include <maskwright/core/ops/device.h>
+#include <maskwright/data/loader.h>
+#include <maskwright/eval/evaluate.h>
+#include <maskwright/eval/report/report.h>
+#include <maskwright/models/model_predictor.h>
+#include <maskwright/train/objective.h>
+#include <maskwright/train/snapshot.h>
+#include <maskwright/train/validator.h>
+
+namespace maskwright {
+namespace {
+
+constexpr int64_t kLossBatches = 8;  // The validation loss is that of the first so many batches.
+constexpr int64_t kImagesWithoutVal = 16;
+
+}  // namespace
+
+void Validator::copy_weights(const Model& model, const Optimizer& optimizer) {
+  if (!copy_) {
+    Checkpoint checkpoint = to_checkpoint(model);
+    checkpoint.spec.device = model.device().str();  // This rank's GPU, not the first one.
+    if (!plan_.val_set) checkpoint.spec.evaluate.max_images = kImagesWithoutVal;
+    copy_ = load_model(checkpoint);
+    copy_->to(model.device());
+  }
+  assign_weights(*copy_, scored_weights(model, optimizer));
+  // Statistics that are not synchronized differ between ranks, and rank 0's are the ones saved.
+  for (const Tensor& buffer : copy_->buffers()) {
+    if (group_.ranks().rank > 0) buffer.zero_();
+    group_.sum(buffer);
+  }
+}
+
+double Validator::mean_loss() {
+  const at::Device device = copy_->device();
+  const ExecutionScope scope(execution_for(plan_.spec, device));
+  const Objective objective = make_objective(*copy_);
+  const int batch_size = *plan_.spec.evaluate.batch_size;
+  Loader loader(plan_.spec, dataset(),
+                {.batch_size = batch_size, .augment = false, .cache_bytes = 0});
+  const int64_t batches = std::clamp<int64_t>(loader.epoch_size() / batch_size, 1, kLossBatches);
+  Tensor total = at::zeros({}, at::TensorOptions(device));
+  for (int64_t i = 0; i < batches; ++i) {
+    Tensors batch = to_tensors(loader.next().arrays);
+    for (auto& [name, tensor] : batch) tensor = tensor.to(device);
+    for (const auto& [name, loss] : objective(batch)) total = total + loss;
+  }
+  return total.item<double>() / static_cast<double>(batches);
+}
+
+std::map<std::string, double> Validator::score(const Model& model, const Optimizer& optimizer) {
+  const at::NoGradGuard no_gradients;
+  const Ranks& ranks = group_.ranks();
+  copy_weights(model, optimizer);
+  const std::vector<std::string> shares = group_.gather(evaluate_share(
+      *make_predictor(*copy_, *plan_.spec.evaluate.batch_size), dataset(), ranks.rank, ranks.size));
+
+  std::map<std::string, double> figures;
+  if (ranks.rank == 0) {
+    evaluation_ = merge_shares(shares, dataset());
+    figures.insert(evaluation_.figures.begin(), evaluation_.figures.end());
+    if (plan_.val_set) figures["val_loss"] = mean_loss();
+    std::erase_if(figures, [](const auto& figure) { return !std::isfinite(figure.second); });
+  }
+  return nlohmann::json::parse(group_.gather(nlohmann::json(figures).dump()).front());
+}
+
+void Validator::write_report() const {
+  const std::string run = std::filesystem::weakly_canonical(plan_.folder.path).filename();
+  const std::string title = fmt::format("{}, step {}{}", run, plan_.state.step,
+                                        plan_.val_set ? "" : ", on training images");
+  try {
+    maskwright::write_report(plan_.folder.report(), evaluation_, dataset(),
+                             {.title = title, .metrics = plan_.folder.metrics()});
+  } catch (const std::exception& error) {
+    log_warning("the report was not written: {}", error.what());
+  }
+}
+
+}  // namespace maskwright

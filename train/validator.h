@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include <maskwright/eval/evaluation.h>
+#include <maskwright/models/model.h>
+#include <maskwright/train/group.h>
+#include <maskwright/train/optimizer.h>
+#include <maskwright/train/run/plan.h>
+
+namespace maskwright {
+
+/// Scores a model in training. It works on a copy, so evaluating never changes a run.
+class Validator {
+ public:
+  Validator(const Plan& plan, Group& group) : plan_(plan), group_(group) {}
+
+  /// The figures and `val_loss` of the scored weights. Every rank takes a share of the images and
+  /// gets the same result. Without a val set it scores a few training images, for the report alone.
+  std::map<std::string, double> score(const Model& model, const Optimizer& optimizer);
+
+  /// Writes report.html for the last `score`; a failure only warns.
+  void write_report() const;
+
+ private:
+  void copy_weights(const Model& model, const Optimizer& optimizer);
+  [[nodiscard]] double mean_loss();
+  [[nodiscard]] const Dataset& dataset() const {
+    return plan_.val_set ? *plan_.val_set : plan_.train_set;
+  }
+
+  const Plan& plan_;
+  Group& group_;
+  std::shared_ptr<Model> copy_;
+  Evaluation evaluation_;
+};
+
+}  // namespace maskwright
