@@ -26,6 +26,15 @@ target_compile_options(maskwright_kernels PRIVATE
 
 maskwright_part(tensor LIBTORCH FOLDERS core/ops models models/* losses train export export/prune)
 
+# LibTorch holds Gloo and links NCCL, but its headers for them need those libraries' own.
+find_path(MASKWRIGHT_GLOO_INCLUDE gloo/context.h HINTS ${MASKWRIGHT_TORCH_DIR}/include REQUIRED)
+find_path(MASKWRIGHT_NCCL_INCLUDE nccl.h HINTS ${MASKWRIGHT_TORCH_DIR}/../nvidia/nccl/include)
+set_source_files_properties(train/group.cpp PROPERTIES INCLUDE_DIRECTORIES ${MASKWRIGHT_GLOO_INCLUDE})
+if(MASKWRIGHT_CUDA AND MASKWRIGHT_NCCL_INCLUDE)
+  set_source_files_properties(train/group.cpp PROPERTIES
+    COMPILE_DEFINITIONS MASKWRIGHT_NCCL COMPILE_OPTIONS "-isystem;${MASKWRIGHT_NCCL_INCLUDE}")
+endif()
+
 # What maskwright-score and the tests of formats link.
 add_library(maskwright_base STATIC)
 target_link_libraries(maskwright_base

@@ -6,14 +6,14 @@
 #endif
 
 #include <ATen/ATen.h>
-
-#include <atomic>
-#include <thread>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include <atomic>
+#include <thread>
 
 #include <maskwright/core/log.h>
 #include <maskwright/train/group.h>
@@ -65,7 +65,8 @@ Backend open_nccl([[maybe_unused]] const Store& store, [[maybe_unused]] const Ra
   options->timeout = timeout;
   return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, ranks.rank, ranks.size, options);
 #else
-  refuse("this build cannot train on several GPUs: CMake found no nccl.h (MASKWRIGHT_NCCL_INCLUDE)");
+  refuse(
+      "this build cannot train on several GPUs: CMake found no nccl.h (MASKWRIGHT_NCCL_INCLUDE)");
 #endif
 }
 

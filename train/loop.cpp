@@ -90,7 +90,8 @@ class Loop {
 
     while (!is_finished(plan_) && queue_step()) {
       collect(gpu ? 2 : 0);  // Steps that far back are done, so the GPU never runs dry.
-      const bool evaluates = is_finished(plan_) || (plan_.val_set && is_due(*train_.evaluate_every));
+      const bool evaluates =
+          is_finished(plan_) || (plan_.val_set && is_due(*train_.evaluate_every));
       if (evaluates || is_due(checkpoint_period(plan_))) take_stock(evaluates);
       if (!writer_.is_busy()) finish_saving();
     }

@@ -17,7 +17,7 @@ struct StepResult {
   double loss = 0;  // The sum of `losses`.
   std::map<std::string, double> losses;
   double gradient_norm = 0;  // Before clipping.
-  bool skipped = false;      // A loss or a gradient was not finite, so the weights are as they were.
+  bool skipped = false;  // A loss or a gradient was not finite, so the weights are as they were.
 };
 
 /// Training steps: losses, gradients, their sum over all ranks and the update, as one CUDA graph on

@@ -88,9 +88,7 @@ std::shared_ptr<Model> load_teacher(const Plan& plan) {
 }
 
 /// Says before step 1 what would keep the model from being pruned or exported.
-void check_deployable(Model& model) {
-  (void)record(model);
-}
+void check_deployable(Model& model) { (void)record(model); }
 
 void announce(const Plan& plan, at::Device device, const Ranks& ranks) {
   const Spec& spec = plan.spec;
@@ -101,8 +99,9 @@ void announce(const Plan& plan, at::Device device, const Ranks& ranks) {
            describe(device), plan.train_set.images.size(), plan.train_set.classes.size(), height,
            width, *spec.train.steps, static_cast<double>(*spec.train.steps) / plan.steps_per_epoch);
   if (!plan.val_set) {
-    log_info("data.val is not set: the last weights count as best, and the report shows training "
-             "images");
+    log_info(
+        "data.val is not set: the last weights count as best, and the report shows training "
+        "images");
   }
 }
 
@@ -130,7 +129,8 @@ void train_plan(Plan& plan, at::Device device, Group& group, Monitor* monitor) {
     const auto [height, width] = *plan.spec.data.image_size;
     refuse(
         "{} has too little free memory for this spec. Lower train.batch_size (now {}; "
-        "train.accumulate makes up for it), evaluate.batch_size ({}) or data.image_size ([{}, {}]), "
+        "train.accumulate makes up for it), evaluate.batch_size ({}) or data.image_size ([{}, "
+        "{}]), "
         "or take a smaller model.backbone",
         describe(device), *plan.spec.train.batch_size, *plan.spec.evaluate.batch_size, height,
         width);
@@ -180,7 +180,8 @@ TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Rank
 }
 
 /// A rank that `LocalRanks` started must not go on with the rest of its program.
-[[noreturn]] void train_and_exit(const Spec& spec, const TrainOptions& options, const Ranks& ranks) {
+[[noreturn]] void train_and_exit(const Spec& spec, const TrainOptions& options,
+                                 const Ranks& ranks) {
   try {
     train_rank(spec, options, ranks);
     std::_Exit(0);

@@ -1,5 +1,4 @@
 #include <ATen/ATen.h>
-
 #include <nlohmann/json.hpp>
 
 #include <maskwright/core/log.h>

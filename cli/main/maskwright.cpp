@@ -5,5 +5,6 @@ int main(int argc, char** argv) {
   return run(argc, argv, [](CLI::App& app) {
     app.description("Trains, evaluates, prunes and exports Mask R-CNN and UNet.");
     app.require_subcommand(1);
+    describe_train(*app.add_subcommand("train"));
   });
 }

@@ -213,9 +213,10 @@ Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) 
 
 double steps_per_epoch(const Spec& spec, const Dataset& train_set, int ranks) {
   const TrainSpec& train = spec.train;
-  const double samples = train.examples_per_epoch > 0
-                             ? static_cast<double>(train.examples_per_epoch)
-                             : static_cast<double>(Loader(spec, train_set, {}).epoch_size()) / ranks;
+  const double samples =
+      train.examples_per_epoch > 0
+          ? static_cast<double>(train.examples_per_epoch)
+          : static_cast<double>(Loader(spec, train_set, {}).epoch_size()) / ranks;
   return samples / *train.batch_size / train.accumulate;
 }
 

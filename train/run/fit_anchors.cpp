@@ -74,7 +74,8 @@ AnchorSpec fit_anchors(const Spec& spec, const Dataset& train_set) {
   if (sizes.empty() || spec.task != TaskKind::kMaskRcnn) return best;
 
   double best_coverage = 0;
-  const std::array choices{*best.aspect_ratios, given.aspect_ratios.value_or(typical_ratios(sizes))};
+  const std::array choices{*best.aspect_ratios,
+                           given.aspect_ratios.value_or(typical_ratios(sizes))};
   for (const double candidate : kScales) {
     const double scale = given.scale.value_or(candidate);
     for (const Ratios& ratios : choices) {

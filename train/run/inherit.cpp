@@ -11,7 +11,8 @@ namespace maskwright {
 namespace {
 
 bool starts_with_any(const std::string& key, std::initializer_list<std::string_view> starts) {
-  return std::ranges::any_of(starts, [&](std::string_view start) { return key.starts_with(start); });
+  return std::ranges::any_of(starts,
+                             [&](std::string_view start) { return key.starts_with(start); });
 }
 
 bool is_architecture(const std::string& key) {
@@ -22,16 +23,31 @@ bool is_architecture(const std::string& key) {
 
 /// The training data may move: the run compares its contents instead.
 bool may_change(const std::string& key) {
-  return starts_with_any(
-      key, {"device", "precision", "fast_path", "data.train.", "data.val.", "data.test.",
-            "data.workers", "evaluate.", "train.steps", "train.epochs", "train.batch_size",
-            "train.accumulate", "train.checkpoint_every", "train.keep_checkpoints",
-            "train.evaluate_every", "train.log_every", "train.early_stop.", "train.max_bad_steps",
-            "train.peer_timeout", "train.tensorboard"});
+  return starts_with_any(key, {"device",
+                               "precision",
+                               "fast_path",
+                               "data.train.",
+                               "data.val.",
+                               "data.test.",
+                               "data.workers",
+                               "evaluate.",
+                               "train.steps",
+                               "train.epochs",
+                               "train.batch_size",
+                               "train.accumulate",
+                               "train.checkpoint_every",
+                               "train.keep_checkpoints",
+                               "train.evaluate_every",
+                               "train.log_every",
+                               "train.early_stop.",
+                               "train.max_bad_steps",
+                               "train.peer_timeout",
+                               "train.tensorboard"});
 }
 
 /// Takes `source`'s value for each key that `spec` leaves open and that `wanted` picks.
-Spec fill_from(Spec spec, const Spec& source, const std::function<bool(const Difference&)>& wanted) {
+Spec fill_from(Spec spec, const Spec& source,
+               const std::function<bool(const Difference&)>& wanted) {
   std::set<std::string> given;
   for (const Difference& difference : differences(Spec{}, spec)) given.insert(difference.key);
   std::vector<std::string> overrides;
@@ -64,8 +80,8 @@ void check_same_run(const Spec& saved, const Spec& spec, const std::filesystem::
   std::string changes;
   for (const Difference& difference : differences(saved, spec)) {
     if (may_change(difference.key)) continue;
-    changes += fmt::format("\n  {}: {} -> {}", difference.key, difference.old_value,
-                           difference.new_value);
+    changes +=
+        fmt::format("\n  {}: {} -> {}", difference.key, difference.old_value, difference.new_value);
   }
   if (changes.empty()) return;
   refuse(

@@ -1,6 +1,7 @@
+#include <nlohmann/json.hpp>
+
 #include <cerrno>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include <maskwright/core/files.h>

@@ -10,7 +10,8 @@
 
 namespace maskwright {
 
-/// A run's metrics.jsonl and TensorBoard events. Failing to write them warns once and stops nothing.
+/// A run's metrics.jsonl and TensorBoard events. Failing to write them warns once and stops
+/// nothing.
 class MetricsLog {
  public:
   /// Drops what a killed run logged after `step`, its last checkpoint.

@@ -106,7 +106,8 @@ Ranks ranks_from_environment() {
   }
   ranks.grouped = true;
   if (ranks.rank < 0 || ranks.rank >= ranks.size || ranks.local_rank < 0 || ranks.local_size < 1) {
-    refuse("the environment names rank {} of {}; check RANK and WORLD_SIZE", ranks.rank, ranks.size);
+    refuse("the environment names rank {} of {}; check RANK and WORLD_SIZE", ranks.rank,
+           ranks.size);
   }
   if (ranks.size > 1 && ranks.host.empty() && ranks.meeting_file.empty()) {
     refuse("WORLD_SIZE is {}, but MASTER_ADDR does not say where rank 0 runs", ranks.size);

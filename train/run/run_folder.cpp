@@ -12,9 +12,8 @@ namespace maskwright {
 namespace fs = std::filesystem;
 
 std::optional<Checkpoint> RunFolder::read_last() const {
-  const std::string cure =
-      fmt::format("copy a file from {} to {}, or train into another folder", earlier().string(),
-                  last().string());
+  const std::string cure = fmt::format("copy a file from {} to {}, or train into another folder",
+                                       earlier().string(), last().string());
   if (!fs::exists(last())) {
     if (!fs::exists(best())) return std::nullopt;
     refuse("{}: a new run would overwrite it, and there is no {} to resume; {}", best().string(),

@@ -1,5 +1,6 @@
-#include <cmath>
 #include <nlohmann/json.hpp>
+
+#include <cmath>
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/random.h>

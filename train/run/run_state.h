@@ -40,6 +40,7 @@ struct RunState {
 
 /// The state in a checkpoint's notes, and back.
 void store_state(const RunState& state, Checkpoint& checkpoint);
-[[nodiscard]] RunState stored_state(const Checkpoint& checkpoint, const std::filesystem::path& file);
+[[nodiscard]] RunState stored_state(const Checkpoint& checkpoint,
+                                    const std::filesystem::path& file);
 
 }  // namespace maskwright
