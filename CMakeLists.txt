@@ -21,6 +21,7 @@ maskwright_part(eval FOLDERS eval eval/*)
 maskwright_part(kernels FOLDERS core/ops/kernels)
 maskwright_part(run FOLDERS train/run)
 maskwright_part(onnx FOLDERS export/onnx)
+include(cmake/onnxruntime.cmake)
 target_compile_options(maskwright_kernels PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda>)
 
