@@ -1,0 +1,33 @@
+# What bench/unet_peer.py trains, setting for setting.
+task: unet
+data:
+  train:
+    images: ../../shared/data/kvasir-mini/images/train
+    masks: ../../shared/data/kvasir-mini/masks/train
+  val:
+    images: ../../shared/data/kvasir-mini/images/val
+    masks: ../../shared/data/kvasir-mini/masks/val
+  image_size: [320, 320]
+  augment:
+    horizontal_flip: 0.5
+    vertical_flip: 0.5
+    scale: [1, 1]
+    color_jitter: 0
+model:
+  backbone: resnet18
+  pretrained: timm/resnet18.a1_in1k
+  freeze_bn: false
+  freeze_blocks: []
+  unet:
+    loss: cross_dice_sum
+train:
+  steps: 600
+  batch_size: 8
+  optimizer: adamw
+  learning_rate: 0.001
+  weight_decay: 0.05
+  schedule: cosine
+  warmup_steps: 50
+  clip_norm: 10
+  ema: 0
+  evaluate_every: 0
