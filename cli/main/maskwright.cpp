@@ -6,5 +6,6 @@ int main(int argc, char** argv) {
     app.description("Trains, evaluates, prunes and exports Mask R-CNN and UNet.");
     app.require_subcommand(1);
     describe_train(*app.add_subcommand("train"));
+    describe_check(*app.add_subcommand("check"));
   });
 }

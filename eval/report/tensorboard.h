@@ -1,9 +1,10 @@
 #pragma once
 
+#include <opencv2/core/mat.hpp>
+
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <opencv2/core/mat.hpp>
 #include <string>
 
 namespace maskwright {

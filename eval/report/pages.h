@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <maskwright/data/dataset.h>
+#include <maskwright/eval/evaluation.h>
+#include <maskwright/eval/report/history.h>
+
+namespace maskwright::report {
+
+struct Subject {
+  const Evaluation& evaluation;
+  const Dataset& dataset;
+  History history;
+  size_t worst_images = 0;
+};
+
+/// Each gives all of a page but its title.
+[[nodiscard]] Page detection_page(const Subject& subject);
+[[nodiscard]] Page segmentation_page(const Subject& subject);
+
+// What both pages use.
+
+inline constexpr int kPictureSide = 560;
+
+/// The matrix, and beside it the commonest mistakes. `unit` names what is counted.
+[[nodiscard]] Html confusion_cards(const PairCounts& counts, const std::vector<std::string>& names,
+                                   const std::string& unit);
+
+/// Makes `count` comparisons on all cores. One whose files can no longer be read says so instead.
+[[nodiscard]] Html gallery(size_t count, const std::function<Html(size_t)>& compare);
+
+}  // namespace maskwright::report
