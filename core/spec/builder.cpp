@@ -75,7 +75,7 @@ std::pair<std::string, std::string> split_override(const std::string& text) {
   }
   std::string value = text.substr(equals + 1);
   if (value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\'')) {
-    value = value.substr(1, value.size() - 2);
+    value = parse_yaml(value, "override " + text.substr(0, equals)).text;
   }
   return {text.substr(0, equals), value};
 }
@@ -108,14 +108,13 @@ void SpecBuilder::read(const Value& root, const Origin& file) {
     if (item.key == "version") check_version(item, fmt::format("{}:{}", file.place, item.line));
   }
   for (const Value& item : root.items) {
-    if (item.key != "version") set(item.key, item, file);
+    if (item.key != "version") set(item.key, item, {file.place, file.folder, true});
   }
 }
 
 void SpecBuilder::set(const std::string& key, const Value& value, const Origin& origin) {
-  const bool has_line = value.line > 0 && !origin.place.starts_with("override");
   const std::string place =
-      has_line ? fmt::format("{}:{}", origin.place, value.line) : origin.place;
+      origin.add_line ? fmt::format("{}:{}", origin.place, value.line) : origin.place;
   if (const Field* field = find_field(fields_, key)) {
     if (!read_field(*field, value, origin.folder)) {
       refuse("{}: {} is {}, but must be {}", place, key, describe(value), describe_type(*field));
@@ -147,7 +146,6 @@ void SpecBuilder::set_text(const std::string& key, const std::string& text, cons
   if (field != nullptr && shape_of(*field) == Shape::kList && !is_null && text != "auto") {
     value = parse_list(text, origin.place);
   }
-  value.line = 0;
   set(key, value, origin);
 }
 

@@ -13,6 +13,7 @@ namespace maskwright::spec_detail {
 struct Origin {
   std::string place;             // Starts its messages, such as "coco.yaml:9".
   std::filesystem::path folder;  // Relative paths start here; empty leaves them as they are.
+  bool add_line = false;         // Messages add the value's line to `place`.
 };
 
 /// Fills a spec key by key. Ranges are checked last, so that an override can mend a file, and the

@@ -9,7 +9,7 @@
 namespace maskwright::spec_detail {
 namespace {
 
-constexpr size_t kMaxAspectRatios = 32;
+constexpr size_t kMaxAnchorShapes = 32;  // What the proposal kernels have room for.
 constexpr size_t kMaxPatternLength = 1000;
 
 struct Rules {
@@ -75,9 +75,9 @@ void check_model(Rules& rules, const ModelSpec& model) {
   rules.require(model.fpn.min_level <= model.roi_align.max_level, "model.roi_align.max_level",
                 "must not be below model.fpn.min_level");
   const auto& ratios = model.anchors.aspect_ratios;
-  rules.require(!ratios || (!ratios->empty() && ratios->size() <= kMaxAspectRatios),
-                "model.anchors.aspect_ratios",
-                fmt::format("must have 1 to {} pairs", kMaxAspectRatios));
+  const size_t shapes = (ratios ? ratios->size() : 1) * model.anchors.scales_per_octave;
+  rules.require(shapes >= 1 && shapes <= kMaxAnchorShapes, "model.anchors.aspect_ratios",
+                fmt::format("with scales_per_octave it must give 1 to {} shapes", kMaxAnchorShapes));
   rules.require(model.rpn.negative_iou <= model.rpn.positive_iou, "model.rpn.positive_iou",
                 "must not be below model.rpn.negative_iou");
   const BoxHeadSpec& box = model.box_head;

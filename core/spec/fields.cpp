@@ -14,7 +14,7 @@ constexpr Range kBelowOne{0, 1, false, true};
 constexpr Range kChannels{1, 16384};
 constexpr Range kLayers{0, 32};
 constexpr Range kBoxes{1, 65536};
-constexpr Range kExportedTopK{1, 3840};  // TensorRT's TopK takes no more.
+constexpr Range kExportedTopK{1, kMaxExportedTopK};
 constexpr Range kBatch{1, 65536};
 
 class Table {

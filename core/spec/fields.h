@@ -12,6 +12,7 @@
 namespace maskwright::spec_detail {
 
 inline constexpr int kSpecVersion = 1;
+inline constexpr int kMaxExportedTopK = 3840;  // TensorRT's TopK takes no more.
 
 /// Points to a member of a Spec.
 using Slot =

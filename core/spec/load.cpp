@@ -3,6 +3,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec.h>
 #include <maskwright/core/spec/builder.h>
+#include <maskwright/core/spec/tao.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;
@@ -10,14 +11,16 @@ using namespace spec_detail;
 namespace {
 
 /// Settings that are valid but do nothing, which their writer cannot have meant.
-void warn_of_idle_keys(Spec& spec) {
+/// A TAO spec leaves nothing to `auto`, not even for the other task.
+void warn_of_idle_keys(Spec& spec, bool is_tao) {
   Spec defaults;
   const std::vector<Field> originals = fields_of(defaults);
   const std::vector<Field> fields = fields_of(spec);
   const bool unet = spec.task == TaskKind::kUnet;
   for (size_t i = 0; i < fields.size(); ++i) {
     if (fields[i].scope == (unet ? Scope::kMaskRcnn : Scope::kUnet) &&
-        write_field(fields[i]) != write_field(originals[i]) && write_field(fields[i]) != "0") {
+        write_field(fields[i]) != write_field(originals[i]) &&
+        !(write_field(originals[i]) == "auto" && is_tao)) {
       log_warning("{} has no effect with task: {}", fields[i].key, unet ? "unet" : "mask_rcnn");
     }
   }
@@ -40,10 +43,16 @@ Spec load_spec(const fs::path& file, const std::vector<std::string>& overrides) 
                                          : fs::current_path()};
   Spec spec;
   SpecBuilder builder(spec);
-  builder.read(parse_yaml(text, origin.place), origin);
-  builder.apply(overrides);
+  const std::optional<TaskKind> task = tao_task(text);
+  if (task) {
+    spec.task = *task;
+    read_tao_spec(text, origin, overrides, builder);
+  } else {
+    builder.read(parse_yaml(text, origin.place), origin);
+    builder.apply(overrides);
+  }
   builder.check();
-  warn_of_idle_keys(spec);
+  warn_of_idle_keys(spec, task.has_value());
   return spec;
 }
 
