@@ -7,5 +7,6 @@ int main(int argc, char** argv) {
     app.require_subcommand(1);
     describe_train(*app.add_subcommand("train"));
     describe_check(*app.add_subcommand("check"));
+    describe_spec(*app.add_subcommand("spec"));
   });
 }

@@ -76,8 +76,9 @@ void check_model(Rules& rules, const ModelSpec& model) {
                 "must not be below model.fpn.min_level");
   const auto& ratios = model.anchors.aspect_ratios;
   const size_t shapes = (ratios ? ratios->size() : 1) * model.anchors.scales_per_octave;
-  rules.require(shapes >= 1 && shapes <= kMaxAnchorShapes, "model.anchors.aspect_ratios",
-                fmt::format("with scales_per_octave it must give 1 to {} shapes", kMaxAnchorShapes));
+  rules.require(
+      shapes >= 1 && shapes <= kMaxAnchorShapes, "model.anchors.aspect_ratios",
+      fmt::format("with scales_per_octave it must give 1 to {} shapes", kMaxAnchorShapes));
   rules.require(model.rpn.negative_iou <= model.rpn.positive_iou, "model.rpn.positive_iou",
                 "must not be below model.rpn.negative_iou");
   const BoxHeadSpec& box = model.box_head;

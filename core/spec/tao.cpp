@@ -12,8 +12,6 @@ namespace {
 
 using Kind = Value::Kind;
 
-
-
 /// TAO has none of these, and our own defaults would turn them on.
 void leave_out_extras(Spec& spec) {
   spec.data.augment.scale = {1, 1};
@@ -73,7 +71,8 @@ void TaoSpec::read(const Value& block, const std::string& prefix, const fs::path
       if (item.kind != Kind::kMap) refuse("{}: {} must be a block in braces", place, name);
       read(item, name + '.', folder);
     } else if (find(name) == nullptr) {
-      refuse("{}: unknown field {:.200}; did you mean {}?", place, name, nearest_name(name, names()));
+      refuse("{}: unknown field {:.200}; did you mean {}?", place, name,
+             nearest_name(name, names()));
     } else if (item.kind == Kind::kList && !find(name)->key.empty()) {
       refuse("{}: {} takes one value; TAO writes a list in quotes, as \"[0, 1]\"", place, name);
     } else {

@@ -171,7 +171,8 @@ void translate_augmentation(TaoSpec& tao, double range) {
     } else if (factor == 0) {
       tao.warn(name, "has no effect without crop_and_resize_ratio, as in TAO");
     } else if (to_number(tao.all(name).back().value.text) == 0.0) {
-      tao.warn(name, fmt::format("is 0, which TAO reads as {}; {}=0 turns it off", tao.text(name), key));
+      tao.warn(name,
+               fmt::format("is 0, which TAO reads as {}; {}=0 turns it off", tao.text(name), key));
     }
   };
   const bool crops = tao.number(ratio) != 0;
@@ -189,8 +190,10 @@ void translate_input(TaoSpec& tao) {
   const char* channels = "model_config.model_input_channels";
   tao.set("data.image_size", fmt::format("[{}, {}]", tao.number(height), tao.number(width)),
           tao.number(height) < tao.number(width) ? height : width);
-  const bool grey = tao.choice("dataset_config.input_image_type", {"color", "grayscale"}) != "color";
-  tao.set("model.input_channels", tao.has(channels) ? tao.number(channels) : (grey ? 1 : 3), channels);
+  const bool grey =
+      tao.choice("dataset_config.input_image_type", {"color", "grayscale"}) != "color";
+  tao.set("model.input_channels", tao.has(channels) ? tao.number(channels) : (grey ? 1 : 3),
+          channels);
   spec.model.export_bgr = spec.model.input_channels == 3;
 
   const std::string preprocess =
@@ -212,8 +215,9 @@ void translate_input(TaoSpec& tao) {
 void translate_model(TaoSpec& tao) {
   ModelSpec& model = tao.spec().model;
   const char* layers = "model_config.num_layers";
-  model.backbone = tao.choice("model_config.arch", {"resnet", "vgg", "efficientnet_b0", "shufflenet",
-                                                    "vanilla_unet", "vanilla_unet_dynamic"});
+  model.backbone = tao.choice(
+      "model_config.arch",
+      {"resnet", "vgg", "efficientnet_b0", "shufflenet", "vanilla_unet", "vanilla_unet_dynamic"});
   if (model.backbone == "resnet") {
     model.backbone += tao.choice(layers, {"10", "18", "34", "50", "101"});
   } else if (model.backbone == "vgg") {
@@ -223,6 +227,10 @@ void translate_model(TaoSpec& tao) {
   }
   model.pretrained = "none";
   model.unet.norm = tao.flag("model_config.use_batch_norm") ? Norm::kBatch : Norm::kNone;
+  if (model.unet.norm == Norm::kNone && model.backbone.starts_with("resnet")) {
+    tao.warn("model_config.use_batch_norm",
+             "is false for the decoder only; a ResNet keeps its own");
+  }
   std::string blocks;
   for (const TaoSpec::Entry& entry : tao.all("model_config.freeze_blocks")) {
     blocks += (blocks.empty() ? "" : ",") + entry.value.text;
@@ -234,7 +242,8 @@ void translate_training(TaoSpec& tao) {
   Spec& spec = tao.spec();
   const bool half = tao.choice("model_config.training_precision.backend_floatx",
                                {"float32", "float16"}) == "float16";
-  spec.precision = half || tao.flag("training_config.use_amp") ? Precision::kAuto : Precision::kFp32;
+  spec.precision =
+      half || tao.flag("training_config.use_amp") ? Precision::kAuto : Precision::kFp32;
   spec.evaluate.batch_size = spec.train.batch_size;
   spec.train.optimizer = OptimizerKind::kAdam;
   spec.train.warmup_steps = 0;
@@ -246,8 +255,9 @@ void translate_training(TaoSpec& tao) {
   tao.set("train.weight_decay", type == "l2" ? tao.number(weight) : 0, weight);
 
   spec.train.schedule = ScheduleKind::kConstant;
-  for (const auto& [schedule, key, field] : {std::array<std::string, 3>{"exponential", "train.decay_rate", "decay_rate"},
-                                             {"cosine", "train.final_level", "alpha"}}) {
+  for (const auto& [schedule, key, field] :
+       {std::array<std::string, 3>{"exponential", "train.decay_rate", "decay_rate"},
+        {"cosine", "train.final_level", "alpha"}}) {
     const std::string block = "training_config.lr_scheduler." + schedule + "_decay.";
     if (!tao.has(block + field) && !tao.has(block + "decay_steps")) continue;
     tao.set("train.schedule", schedule, block + field);
