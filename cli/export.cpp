@@ -1,0 +1,72 @@
+#include <maskwright/cli/verbs.h>
+#include <maskwright/export/export.h>
+
+namespace maskwright::cli {
+namespace {
+
+struct Flags {
+  std::filesystem::path model;
+  ExportOptions options;
+  std::string data_type = "fp32";
+  std::string nms = "standard";
+  std::vector<int> image_size;
+  bool no_verify = false;
+};
+
+const std::map<std::string, DataType> kDataTypes{
+    {"fp32", DataType::kFp32}, {"fp16", DataType::kFp16}, {"int8", DataType::kInt8}};
+const std::map<std::string, NmsKind> kNmsKinds{{"standard", NmsKind::kStandard},
+                                               {"efficient", NmsKind::kEfficient}};
+
+void run_export(const Flags& flags) {
+  ExportOptions options = flags.options;
+  options.data_type = kDataTypes.at(flags.data_type);
+  options.nms = kNmsKinds.at(flags.nms);
+  options.verify = !flags.no_verify;
+  if (!flags.image_size.empty()) {
+    options.image_size = {flags.image_size.front(), flags.image_size.back()};
+  }
+  Checkpoint checkpoint = read_checkpoint(flags.model);
+  checkpoint.training_state.clear();
+  export_model(checkpoint, options);
+}
+
+}  // namespace
+
+void describe_export(CLI::App& app) {
+  const auto flags = std::make_shared<Flags>();
+  ExportOptions& options = flags->options;
+  app.description("Writes a checkpoint as one ONNX file for TensorRT, DeepStream or ONNX Runtime.");
+  app.add_option("-m,--model", flags->model, "The checkpoint")->required();
+  app.add_option("-o,--output", options.output, "FILE.onnx")->required();
+  app.add_option("--data_type", flags->data_type, "The precision of the layers")
+      ->transform(CLI::IsMember(kDataTypes, CLI::ignore_case))
+      ->capture_default_str();
+  app.add_option("--batch_size", options.batch_size, "Images in a batch")->capture_default_str();
+  app.add_option("--image_size", flags->image_size, "HEIGHT WIDTH, if not the trained size")
+      ->expected(1, 2)
+      ->delimiter(',');
+  app.add_option("--nms", flags->nms, "ONNX's operator, or TensorRT's EfficientNMS_TRT")
+      ->check(CLI::IsMember(kNmsKinds))
+      ->capture_default_str();
+  app.add_option("--opset", options.opset, "16 or 17")->capture_default_str();
+  app.add_flag("--no_verify", flags->no_verify, "Do not run the file beside the checkpoint");
+
+  CalibrationOptions& calibration = options.calibration;
+  app.add_option("--cal_image_dir", calibration.images, "Images for INT8, if not the training set");
+  app.add_option("--cal_images", calibration.max_images, "How many of them to use")
+      ->capture_default_str();
+  app.add_option("--cal_cache_file", calibration.cache_file,
+                 "TensorRT's calibration cache, if not FILE.cal.bin");
+  app.add_option("--cal_json_file", calibration.json_file, "Also write the ranges as JSON");
+  app.add_flag("--force_ptq", calibration.ignore_qat, "Calibrate a model that trained with QAT");
+
+  app.add_flag("--gen_ds_config", options.deepstream.enabled,
+               "Write DeepStream's nvinfer_config.txt and labels.txt beside the model");
+  app.add_option("--engine_file", options.engine.file, "Build this TensorRT engine with trtexec");
+  app.add_option("--workspace", options.engine.workspace_mib, "MiB that TensorRT may use to build")
+      ->capture_default_str();
+  app.callback([flags] { run_export(*flags); });
+}
+
+}  // namespace maskwright::cli

@@ -1,0 +1,144 @@
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <bit>
+
+#include <maskwright/core/log.h>
+#include <maskwright/data/image.h>
+#include <maskwright/export/onnx/deepstream.h>
+
+namespace maskwright::exporting {
+namespace {
+
+/// nvinfer splits a line at semicolons, skips an empty one, and has no escapes.
+std::string label_line(const std::string& name, size_t label) {
+  std::string line = name;
+  for (char& c : line) {
+    if (c == ';') c = ',';
+    if (static_cast<unsigned char>(c) < ' ') c = ' ';
+  }
+  if (line.find_first_not_of(' ') == std::string::npos) line = fmt::format("class {}", label);
+  if (line != name)
+    log_warning("DeepStream cannot read the name of class {}; it is {}", label, line);
+  return line + "\n";
+}
+
+/// The config is a GLib key file, and nvinfer reads its paths relative to it.
+class Config {
+ public:
+  explicit Config(const std::filesystem::path& file)
+      : folder_(std::filesystem::absolute(file).parent_path()) {}
+
+  template <typename T>
+  void set(std::string_view key, const T& value) {
+    text += fmt::format("{}={}\n", key, value);
+  }
+
+  void set_path(std::string_view key, const std::filesystem::path& file) {
+    static const std::map<char, std::string> kEscapes{
+        {'\\', "\\\\"}, {'\n', "\\n"}, {'\r', "\\r"}, {'\t', "\\t"}, {' ', "\\s"}};
+    const std::string path =
+        std::filesystem::proximate(std::filesystem::absolute(file), folder_).string();
+    std::string escaped;
+    for (const char c : path) escaped += kEscapes.contains(c) ? kEscapes.at(c) : std::string(1, c);
+    set(key, escaped);
+  }
+
+  std::string text = "[property]\n";
+
+ private:
+  std::filesystem::path folder_;
+};
+
+void describe_input(Config& config, const Description& description) {
+  const Spec& spec = description.spec;
+  const Preprocessing p = preprocessing_for(spec);
+  const cv::Size size = input_size(spec);
+  config.set("batch-size", description.batch_size);
+  config.set("infer-dims", fmt::format("{};{};{}", p.offsets.size(), size.height, size.width));
+  config.set("model-color-format", p.offsets.size() == 1 ? 2 : static_cast<int>(p.bgr));
+  config.set("net-scale-factor", p.scale);
+  config.set("offsets", fmt::format("{}", fmt::join(p.offsets, ";")));
+  config.set("maintain-aspect-ratio", static_cast<int>(input_fit(spec) != Fit::kStretch));
+  config.set("symmetric-padding", static_cast<int>(input_fit(spec) == Fit::kPadCenter));
+}
+
+void describe_precision(Config& config, const OnnxModel& model, const ExportOptions& options) {
+  const bool int8 = options.data_type == DataType::kInt8;
+  config.set("network-mode", int8 ? 1 : options.data_type == DataType::kFp16 ? 2 : 0);
+  if (int8) config.set_path("int8-calib-file", options.calibration.cache_file);
+  if (!model.float_nodes.empty()) {
+    config.set("layer-device-precision",
+               fmt::format("{}:fp32:gpu", fmt::join(model.float_nodes, ":fp32:gpu;")));
+  }
+  config.set("workspace-size", options.engine.workspace_mib);
+}
+
+void describe_outputs(Config& config, const Description& description, const OnnxModel& model) {
+  const size_t classes = description.classes.size();
+  config.set("output-blob-names", fmt::format("{}", fmt::join(model.outputs, ";")));
+  if (model.outputs.front() == kLabelsOutput) {
+    config.set("network-type", 100);
+    config.set("num-detected-classes", classes);
+    config.set("output-tensor-meta", 1);
+    config.set("segmentation-output-order", 1);
+    config.set("segmentation-threshold", "0.0");
+  } else if (model.outputs.front() == kSigmoidOutput) {
+    config.set("network-type", 2);
+    config.set("num-detected-classes", 1);  // The built-in parser wants the number of channels.
+    config.set("segmentation-output-order", 0);
+    config.set("segmentation-threshold", 0.5);
+  } else {
+    config.set("network-type", 3);
+    config.set("num-detected-classes", classes + 1);
+    config.set("cluster-mode", 4);
+    config.set("output-instance-mask", static_cast<int>(description.spec.model.include_mask));
+    config.set("segmentation-threshold", "0.0");
+    config.set("parse-bbox-instance-mask-func-name", "NvDsInferParseCustomMrcnnTLTV2");
+    config.text += "# Built in post_processor/ of deepstream_tao_apps; give its path here.\n";
+    config.set("custom-lib-path", "libnvds_infercustomparser_tao.so");
+    config.text += "\n[class-attrs-all]\n";
+    config.set("pre-cluster-threshold", 0.5);
+  }
+}
+
+}  // namespace
+
+std::string labels_text(const Description& description) {
+  const Spec& spec = description.spec;
+  const bool detector = spec.task == TaskKind::kMaskRcnn;
+  std::string text = detector ? "BG\n" : "";
+  size_t label = detector ? 1 : 0;
+  for (const Category& category : description.classes) text += label_line(category.name, label++);
+  return text;
+}
+
+std::string nvinfer_config(const Description& description, const OnnxModel& model,
+                           const ExportOptions& options) {
+  Config config(options.deepstream.config_file);
+  config.set("gpu-id", 0);
+  config.set("gie-unique-id", 1);
+  config.set_path("onnx-file", options.output);
+  if (!options.engine.file.empty()) config.set_path("model-engine-file", options.engine.file);
+  config.set_path("labelfile-path", options.deepstream.labels_file);
+  describe_input(config, description);
+  describe_precision(config, model, options);
+  describe_outputs(config, description, model);
+  return config.text;
+}
+
+std::string calibration_cache(const std::map<std::string, float>& scales) {
+  std::string text = "TRT-8502-EntropyCalibration2\n";
+  for (const auto& [name, scale] : scales) {
+    text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(scale));
+  }
+  return text;
+}
+
+std::string calibration_json(const std::map<std::string, float>& scales) {
+  nlohmann::json ranges = nlohmann::json::object();
+  for (const auto& [name, scale] : scales) ranges[name] = scale * kInt8Steps;
+  return nlohmann::json{{"tensor_scales", ranges}}.dump(2) + "\n";
+}
+
+}  // namespace maskwright::exporting

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include <maskwright/export/export.h>
+#include <maskwright/export/onnx/lower.h>
+
+/// The text of the files that go with a model.
+namespace maskwright::exporting {
+
+/// One name a line, in the order of the labels.
+[[nodiscard]] std::string labels_text(const Description& description);
+
+/// The config of DeepStream's nvinfer element. `options` must name every file that is written.
+[[nodiscard]] std::string nvinfer_config(const Description& description, const OnnxModel& model,
+                                         const ExportOptions& options);
+
+/// TensorRT's calibration cache.
+[[nodiscard]] std::string calibration_cache(const std::map<std::string, float>& scales);
+
+/// TAO's file of each tensor's range.
+[[nodiscard]] std::string calibration_json(const std::map<std::string, float>& scales);
+
+}  // namespace maskwright::exporting

@@ -1,0 +1,103 @@
+#include <fmt/ranges.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <optional>
+
+#include <maskwright/core/log.h>
+#include <maskwright/export/onnx/engine.h>
+
+namespace maskwright::exporting {
+namespace {
+
+using Command = std::vector<std::string>;
+
+/// Runs a program, without a shell, and tells whether it succeeded; empty if there is none.
+std::optional<bool> run(Command command, int output) {
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  pid_t child = 0;
+  const int failure =
+      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) return {};
+  int status = 0;
+  return waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+std::optional<std::string> help_of(const std::string& program) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
+  if (!file) throw std::system_error(errno, std::generic_category(), "no temporary file");
+  if (!run({program, "--help"}, fileno(file.get())).has_value()) return {};
+  std::string text(lseek(fileno(file.get()), 0, SEEK_END), ' ');
+  std::rewind(file.get());
+  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  return text;
+}
+
+/// TensorRT 8 chooses each layer's precision itself, so it must be told what to keep in FP32.
+Command trtexec(const std::string& program, const OnnxModel& model, const ExportOptions& options,
+                const std::filesystem::path& engine, bool strongly_typed) {
+  Command command{program, "--onnx=" + options.output.string(), "--saveEngine=" + engine.string(),
+                  fmt::format("--memPoolSize=workspace:{}", options.engine.workspace_mib)};
+  if (options.data_type == DataType::kFp32) return command;
+  if (strongly_typed) {
+    command.emplace_back("--stronglyTyped");
+  } else if (options.data_type == DataType::kInt8) {
+    command.emplace_back("--int8");
+  } else if (!model.float_nodes.empty()) {
+    command.insert(command.end(), {"--fp16", "--precisionConstraints=obey",
+                                   fmt::format("--layerPrecisions={}:fp32",
+                                               fmt::join(model.float_nodes, ":fp32,"))});
+  }
+  return command;
+}
+
+std::string for_shell(Command command) {
+  constexpr const char* kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_=:/.,";
+  for (std::string& word : command) {
+    if (word.find_first_not_of(kPlain) == std::string::npos) continue;
+    std::string quoted;
+    for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    word = "'" + quoted + "'";
+  }
+  return fmt::format("{}", fmt::join(command, " "));
+}
+
+}  // namespace
+
+void build_engine(const OnnxModel& model, const ExportOptions& options) {
+  const std::filesystem::path& engine = options.engine.file;
+  // JetPack and NVIDIA's packages leave trtexec off the PATH.
+  for (const std::string program : {"trtexec", "/usr/src/tensorrt/bin/trtexec"}) {
+    const std::optional<std::string> help = help_of(program);
+    if (!help) continue;
+    const bool strongly_typed = help->find("--stronglyTyped") != std::string::npos;
+    const std::filesystem::path partial = engine.string() + ".partial";
+    const Command command = trtexec(program, model, options, partial, strongly_typed);
+    log_info("running {}", for_shell(command));
+    if (!run(command, STDERR_FILENO).value_or(false)) {
+      std::filesystem::remove(partial);
+      throw std::runtime_error(
+          fmt::format("trtexec could not build {}; its output is above", engine.string()));
+    }
+    std::filesystem::rename(partial, engine);
+    log_info("wrote {}", engine.string());
+    return;
+  }
+  log_warning("trtexec is not installed here. On the device that will run the model, run:\n  {}",
+              for_shell(trtexec("trtexec", model, options, engine, true)));
+  if (options.data_type != DataType::kFp32) {
+    log_warning("or, with TensorRT 8:\n  {}",
+                for_shell(trtexec("trtexec", model, options, engine, false)));
+  }
+}
+
+}  // namespace maskwright::exporting

@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <cmath>
+
+#include <maskwright/export/onnx/roi_align.h>
+
+namespace maskwright::exporting {
+namespace {
+
+// A sample lies at most one cell past its level, and reads the cell after that too.
+constexpr int64_t kBorder = 2;
+
+Value with_border(Builder& b, const Shaped& level, int64_t width, int64_t height) {
+  const Ints pads{0,
+                  0,
+                  kBorder,
+                  kBorder,  //
+                  0,
+                  0,
+                  height - kBorder - level.shape[2],
+                  width - kBorder - level.shape[3]};
+  return b.op("Pad", {level.value, b.ints(pads)}, {{"mode", "edge"}});
+}
+
+/// int64 [M]: each box's place among the levels, found by counting the areas that it reaches.
+Value level_of(Builder& b, const Value& boxes, int min_level, int levels) {
+  std::vector<float> least_areas;
+  for (int level = min_level + 1; level < min_level + levels; ++level) {
+    least_areas.push_back(static_cast<float>(std::pow(224 * std::exp2(level - 4 - 1e-6), 2)));
+  }
+  const Value size = b.op("Sub", {b.slice(boxes, 1, 2, 4), b.slice(boxes, 1, 0, 2)});
+  const Value area = b.op("Mul", {b.slice(size, 1, 0, 1), b.slice(size, 1, 1, 2)});
+  const Value reached = b.op("Greater", {area, b.floats(least_areas, {1, levels - 1})});
+  return b.cast(
+      b.op("ReduceSum", {b.cast(reached, Type::kFloat), b.ints({1})}, {{"keepdims", int64_t{0}}}),
+      Type::kInt64);
+}
+
+/// Without `aligned` a thin box is widened to one cell, which can take it over its level's far
+/// edge. Samples out there count as zero, but the border gave them the edge's value. All samples of
+/// such a box read that same edge, so scaling each bin by its share of samples inside is exact.
+/// cells: [M, 4], the boxes in cells of their levels. extent: [M, 2], those levels' sizes.
+Value drop_outside_samples(Builder& b, Value pooled, const Value& cells, const Value& extent,
+                           const RoiAlignOptions& options) {
+  const int64_t side = options.output_size;
+  const int64_t samples = side * options.sampling_ratio;
+  std::vector<float> steps(samples);
+  for (int64_t i = 0; i < samples; ++i) {
+    steps[i] = (static_cast<float>(i) + 0.5F) / static_cast<float>(samples);
+  }
+  const Value room = b.reshape(b.op("Sub", {extent, b.slice(cells, 1, 0, 2)}), {-1, 2, 1});
+  // A box of a cell or more ends inside, and has room for every step.
+  const Value outside = b.op("Greater", {b.floats(steps, {1, 1, samples}), room});
+  const Value inside = b.op("Where", {outside, b.scalar(0), b.scalar(1)});
+  const Value share = b.op("ReduceMean", {b.reshape(inside, {-1, 2, side, options.sampling_ratio})},
+                           {{"axes", Ints{3}}, {"keepdims", int64_t{0}}});
+  const Value columns = b.reshape(b.slice(share, 1, 0, 1), {-1, 1, 1, side});
+  const Value rows = b.reshape(b.slice(share, 1, 1, 2), {-1, 1, side, 1});
+  return b.op("Mul", {std::move(pooled), b.op("Mul", {rows, columns})});
+}
+
+}  // namespace
+
+// The finest level lies on top and the others side by side below it.
+Atlas pack_levels(Builder& b, std::span<const Shaped> levels) {
+  const auto outer = [](const Shaped& level, int axis) { return level.shape[axis] + 2 * kBorder; };
+  const auto coarser = levels.subspan(1);
+  int64_t strip_width = 0;
+  int64_t strip_height = 0;
+  for (const Shaped& level : coarser) {
+    strip_width += outer(level, 3);
+    strip_height = std::max(strip_height, outer(level, 2));
+  }
+  const int64_t width = std::max(strip_width, outer(levels[0], 3));
+  const int64_t top = outer(levels[0], 2);
+
+  Atlas atlas{with_border(b, levels[0], width, top),
+              {{kBorder, kBorder, levels[0].shape[3], levels[0].shape[2]}}};
+  Values strip;
+  int64_t left = 0;
+  for (const Shaped& level : coarser) {
+    const int64_t room = &level == &coarser.back() ? width - left : outer(level, 3);
+    strip.push_back(with_border(b, level, room, strip_height));
+    atlas.levels.push_back({left + kBorder, top + kBorder, level.shape[3], level.shape[2]});
+    left += room;
+  }
+  if (!strip.empty()) atlas.map = b.concat({atlas.map, b.concat(strip, 3)}, 2);
+  return atlas;
+}
+
+Value lower_roi_align(Builder& b, const RoiAlignOptions& options, const Atlas& atlas,
+                      const Shaped& boxes) {
+  const int levels = static_cast<int>(atlas.levels.size());
+  const int64_t count = boxes.shape[0] * boxes.shape[1];
+  std::vector<float> table;  // For each level: its scale, its offset for each corner, its size.
+  for (int level = 0; level < levels; ++level) {
+    const Atlas::Place& place = atlas.levels[level];
+    table.push_back(std::ldexp(1.0F, -options.min_level - level));
+    for (const int64_t cells : {place.x, place.y, place.x, place.y, place.width, place.height}) {
+      table.push_back(static_cast<float>(cells));
+    }
+  }
+  const Value flat = b.reshape(boxes.value, {count, 4});
+  Value places = b.floats(table, {levels, 7});
+  if (levels > 1) places = b.gather(places, level_of(b, flat, options.min_level, levels));
+  const Value cells = b.op("Mul", {flat, b.slice(places, 1, 0, 1)});
+
+  Ints images(count);
+  for (int64_t i = 0; i < count; ++i) images[i] = i / boxes.shape[1];
+  const Value pooled = b.op(
+      "RoiAlign",
+      {b.cast(atlas.map, Type::kFloat), b.op("Add", {cells, b.slice(places, 1, 1, 5)}),
+       b.ints(images)},
+      {{"mode", "avg"},
+       {"output_height", int64_t{options.output_size}},
+       {"output_width", int64_t{options.output_size}},
+       {"sampling_ratio", int64_t{options.sampling_ratio}},
+       {"spatial_scale", 1.0F},
+       {"coordinate_transformation_mode", options.aligned ? "half_pixel" : "output_half_pixel"}});
+  if (options.aligned) return pooled;
+  return drop_outside_samples(b, pooled, cells, b.slice(places, 1, 5, 7), options);
+}
+
+}  // namespace maskwright::exporting

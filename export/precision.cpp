@@ -1,0 +1,231 @@
+#include <ATen/ATen.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include <maskwright/core/log.h>
+#include <maskwright/export/onnx/histogram.h>
+#include <maskwright/export/precision.h>
+#include <maskwright/models/layers.h>
+#include <maskwright/models/recorder.h>
+
+namespace maskwright::exporting {
+namespace {
+
+// FP16 ends at 65,504. The margin is for other images, and for sums before their activation.
+constexpr float kHalfLimit = 65504.0F / 16;
+// A layer stays in FP32 if rounding adds more than this share to its output's variance.
+constexpr double kMostNoise = 0.003;
+constexpr size_t kNoiseSamples = 8;
+constexpr float kLeastRange = 1e-12F;  // Keeps the scale of a dead channel positive.
+
+bool ends_a_head(const Op& op) {
+  return is_any_of<op::Propose, op::Detect, op::SelectClass, op::Classify>(op);
+}
+
+/// Runs the model on the first `count` samples and shows `observer` the values that count: maps and
+/// features, without the rows that were pooled from empty slots.
+void observe(Model& model, const Graph& graph, const Samples& samples, size_t count,
+             const Observer& observer) {
+  std::set<int> wanted;
+  std::map<int, int> boxes_of;  // For each value with a row for each box.
+  std::map<int, Tensor> used;   // For each value of boxes, bool [R].
+  for (const Node& node : graph.nodes) {
+    if (ends_a_head(node.op)) continue;
+    wanted.insert(node.outputs[0]);
+    if (is_any_of<op::RoiAlign>(node.op)) {
+      boxes_of[node.outputs[0]] = node.inputs.back();
+      used.try_emplace(node.inputs.back());
+    } else if (boxes_of.contains(node.inputs[0])) {
+      boxes_of[node.outputs[0]] = boxes_of[node.inputs[0]];
+    }
+  }
+  const Observer filter = [&](int value, const Tensor& tensor) {
+    if (used.contains(value)) used[value] = tensor.ne(0).any(-1).flatten();
+    if (!wanted.contains(value)) return;
+    const Tensor rows = boxes_of.contains(value) ? tensor.index({used[boxes_of[value]]}) : tensor;
+    if (rows.numel() > 0) observer(value, rows);
+  };
+  for (size_t i = 0; i < count; ++i) {
+    record(model, to_tensor(samples[i * samples.size() / count]), filter);
+  }
+}
+
+float peak(const Tensor& x) {
+  const auto [least, most] = x.aminmax();
+  return std::max(-least.item<float>(), most.item<float>());
+}
+
+bool is_transposed(const Op& op) {
+  return is_any_of<op::Conv>(op) && std::get<op::Conv>(op).transposed;
+}
+
+/// The largest magnitude of each output channel's weights, in steps; it broadcasts to the weight.
+Tensor weight_scales(const Tensor& weight, const Op& op) {
+  std::vector<int64_t> others;
+  for (int64_t axis = 0; axis < weight.dim(); ++axis) {
+    if (axis != (is_transposed(op) ? 1 : 0)) others.push_back(axis);
+  }
+  return weight.abs().amax(others, true).clamp_min(kLeastRange) / kInt8Steps;
+}
+
+Quantization quantization_for(const Network& network, const Node& node, float input_scale) {
+  const LayerWeights& layer = network.layers.at(layer_of(node.op));
+  const Array scales = to_array(weight_scales(to_tensor(layer.weight), node.op));
+  return {input_scale, {scales.as<float>().begin(), scales.as<float>().end()}, layer.bias};
+}
+
+/// The products that may be quantized. Those that read the image or give a head's result are few
+/// and cheap, and their error would reach the outputs undamped.
+std::vector<size_t> int8_candidates(const Graph& graph) {
+  std::set<int> images;
+  std::set<int> results;
+  for (const Node& node : graph.nodes) {
+    if (is_any_of<op::Normalize>(node.op)) images.insert(node.outputs[0]);
+    if (ends_a_head(node.op)) results.insert(node.inputs.begin(), node.inputs.end());
+  }
+  for (const Node& node : graph.nodes) {
+    if (!is_any_of<op::Pad>(node.op)) continue;
+    if (images.contains(node.inputs[0])) images.insert(node.outputs[0]);
+    if (results.contains(node.outputs[0])) results.insert(node.inputs[0]);
+  }
+  std::vector<size_t> candidates;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (!is_any_of<op::Conv, op::Linear>(node.op)) continue;
+    // A grouped deconvolution's weight has no axis of output channels.
+    if (is_transposed(node.op) && std::get<op::Conv>(node.op).groups > 1) continue;
+    if (images.contains(node.inputs[0]) || results.contains(node.outputs[0])) continue;
+    candidates.push_back(index);
+  }
+  return candidates;
+}
+
+/// A node's product without its bias, as [samples, output channels].
+Tensor product(const Op& op, const Tensor& x, const Tensor& weight) {
+  const auto* conv = std::get_if<op::Conv>(&op);
+  if (conv == nullptr) return at::linear(x.flatten(1), weight.flatten(1));
+  const Tensor y =
+      at::convolution(x, weight, {}, {conv->stride, conv->stride}, {conv->padding, conv->padding},
+                      {conv->dilation, conv->dilation}, conv->transposed, {0, 0},
+                      conv->depthwise ? x.size(1) : conv->groups);
+  return y.movedim(1, -1).flatten(0, -2);
+}
+
+/// Sums for the mean and variance of each channel.
+struct Moments {
+  void add(const Tensor& rows) {
+    count += rows.size(0);
+    sum = sum + rows.sum(0).to(at::kDouble);
+    squares = squares + rows.square().sum(0).to(at::kDouble);
+  }
+  [[nodiscard]] Tensor mean() const { return sum / count; }
+  [[nodiscard]] double variance() const {
+    return (squares / count - mean().square()).sum().item<double>();
+  }
+
+  int64_t count = 0;
+  Tensor sum = at::zeros({}, at::kDouble);
+  Tensor squares = at::zeros({}, at::kDouble);
+};
+
+/// Measures what rounding does to each node's output. Its bias makes up for the mean of the error,
+/// and a node whose remaining error is large goes back to FP32.
+void mend_int8(Model& model, const Samples& samples, Network& network) {
+  std::map<size_t, Moments> signals;
+  std::map<size_t, Moments> errors;
+  const auto rounded = [](const Tensor& x, const auto& scale) {
+    return (x / scale).round_().clamp_(-kInt8Steps - 1, kInt8Steps).mul_(scale);
+  };
+  const Observer measure = [&](int value, const Tensor& x) {
+    for (const auto& [index, quantization] : network.int8_nodes) {
+      const Node& node = network.graph.nodes[index];
+      if (node.inputs[0] != value) continue;
+      const Tensor weight = to_tensor(network.layers.at(layer_of(node.op)).weight);
+      const Tensor exact = product(node.op, x, weight);
+      const Tensor coarse = product(node.op, rounded(x, quantization.input_scale),
+                                    rounded(weight, weight_scales(weight, node.op)));
+      signals[index].add(exact);
+      errors[index].add(coarse - exact);
+    }
+  };
+  observe(model, network.graph, samples, std::min(samples.size(), kNoiseSamples), measure);
+
+  std::set<std::string> noisy;
+  for (const auto& [index, error] : errors) {
+    if (error.count < 2) continue;  // One row has no variance to judge by.
+    if (error.variance() > kMostNoise * signals[index].variance()) {
+      noisy.insert(layer_of(network.graph.nodes[index].op));
+      network.int8_nodes.erase(index);
+    } else {
+      Array& bias = network.int8_nodes[index].bias;
+      bias = to_array(to_tensor(bias) - error.mean().to(at::kFloat));
+    }
+  }
+  if (!noisy.empty()) log_info("too sensitive for INT8, so FP32: {}", fmt::join(noisy, ", "));
+}
+
+}  // namespace
+
+void choose_fp16(Model& model, const Samples& samples, Network& network) {
+  std::set<int> large;
+  observe(model, network.graph, samples, samples.size(), [&](int value, const Tensor& tensor) {
+    if (!(peak(tensor) <= kHalfLimit)) large.insert(value);
+  });
+  const auto is_large = [&](int value) { return large.contains(value); };
+  int kept = 0;
+  for (size_t index = 0; index < network.graph.nodes.size(); ++index) {
+    const Node& node = network.graph.nodes[index];
+    if (ends_a_head(node.op) || is_any_of<op::Normalize, op::RoiAlign>(node.op)) continue;
+    bool overflows = std::ranges::any_of(node.inputs, is_large) || is_large(node.outputs[0]);
+    if (const auto layer = network.layers.find(layer_of(node.op)); layer != network.layers.end()) {
+      overflows = overflows || peak(to_tensor(layer->second.weight)) > kHalfLimit ||
+                  peak(to_tensor(layer->second.bias)) > kHalfLimit;
+    }
+    if (overflows) {
+      ++kept;
+    } else {
+      network.half_nodes.insert(index);
+    }
+  }
+  if (kept > 0) log_info("{} layers stay in FP32, since they might overflow FP16", kept);
+}
+
+void calibrate_int8(Model& model, const Samples& samples, Network& network) {
+  log_info("calibrating on {} images", samples.size());
+  std::map<int, Histogram> histograms;
+  observe(model, network.graph, samples, samples.size(), [&](int value, const Tensor& tensor) {
+    // The order of the numbers does not matter, so a channels-last map need not be copied.
+    const Tensor numbers = tensor.is_non_overlapping_and_dense() ? tensor : tensor.contiguous();
+    histograms[value].add({numbers.const_data_ptr<float>(), static_cast<size_t>(numbers.numel())});
+  });
+  for (const auto& [value, histogram] : histograms) {
+    network.scales[value] = std::max(histogram.best_range(), kLeastRange) / kInt8Steps;
+  }
+  bool unseen = false;
+  for (const size_t index : int8_candidates(network.graph)) {
+    const Node& node = network.graph.nodes[index];
+    if (network.scales.contains(node.inputs[0])) {
+      network.int8_nodes[index] = quantization_for(network, node, network.scales[node.inputs[0]]);
+    } else {
+      unseen = true;
+    }
+  }
+  if (unseen) log_warning("nothing was detected in the calibration images, so a head stays FP32");
+  mend_int8(model, samples, network);
+}
+
+void adopt_qat(const Model& model, Network& network) {
+  const auto modules = model.named_modules("", false);
+  for (size_t index = 0; index < network.graph.nodes.size(); ++index) {
+    const Node& node = network.graph.nodes[index];
+    if (!is_any_of<op::Conv, op::Linear>(node.op)) continue;
+    const Tensor& range = modules[layer_of(node.op)]->as<Layer>()->input_range;
+    if (!range.defined() || !(range.item<float>() > 0)) continue;
+    const float scale = range.item<float>() / kInt8Steps;
+    network.int8_nodes[index] = quantization_for(network, node, scale);
+    network.scales[node.inputs[0]] = std::max(network.scales[node.inputs[0]], scale);
+  }
+}
+
+}  // namespace maskwright::exporting
