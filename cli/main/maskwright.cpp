@@ -8,5 +8,6 @@ int main(int argc, char** argv) {
     describe_train(*app.add_subcommand("train"));
     describe_check(*app.add_subcommand("check"));
     describe_spec(*app.add_subcommand("spec"));
+    describe_export(*app.add_subcommand("export"));
   });
 }
