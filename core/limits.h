@@ -10,6 +10,7 @@ namespace maskwright {
 inline constexpr int64_t kMaxImagePixels = int64_t{1} << 30;  // 32,768 by 32,768.
 inline constexpr int64_t kMaxObjectsPerImage = 100'000;
 inline constexpr int64_t kMaxPolygonPoints = 1'000'000;  // Over all parts of one object.
+inline constexpr double kMaxCoordinate = 1'000'000;      // Pixels from 0; also an image's side.
 
 /// Levels of lists and maps in JSON, YAML and TAO's text format.
 inline constexpr int kMaxNesting = 64;

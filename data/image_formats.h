@@ -1,0 +1,24 @@
+#pragma once
+
+#include <opencv2/core.hpp>
+
+#include <string>
+#include <string_view>
+
+// What the readers of images and of masks share. Faults throw an InputError that starts with
+// `name`.
+namespace maskwright {
+
+[[nodiscard]] bool is_jpeg(std::string_view bytes);
+[[nodiscard]] bool is_png(std::string_view bytes);
+
+/// The data of the first such chunk before the pixels; empty if there is none.
+[[nodiscard]] std::string_view find_png_chunk(std::string_view bytes, std::string_view type);
+
+/// CV_8UC1 or RGB, as stored. Unlike OpenCV, it refuses data that decodes only in part.
+[[nodiscard]] cv::Mat decode_jpeg(std::string_view bytes, const std::string& name);
+
+/// Grey or RGB at the file's own depth, without alpha. `upright` applies the EXIF orientation.
+[[nodiscard]] cv::Mat decode_samples(std::string_view bytes, const std::string& name, bool upright);
+
+}  // namespace maskwright

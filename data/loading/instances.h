@@ -1,0 +1,35 @@
+#pragma once
+
+#include <opencv2/core.hpp>
+
+#include <cstdint>
+#include <vector>
+
+#include <maskwright/core/batch_layout.h>
+#include <maskwright/data/dataset.h>
+#include <maskwright/data/loading/view.h>
+
+namespace maskwright {
+
+/// An object as it appears on a canvas.
+struct Instance {
+  cv::Rect2d box;
+  int32_t label = 0;  // As in a batch.
+  MaskHeader header;  // But for `offset` and `words`.
+  std::vector<uint32_t> words;
+};
+
+using Instances = std::vector<Instance>;
+
+/// The image's objects that show in the view. A cropped one gets the box around what is left of it.
+[[nodiscard]] Instances view_objects(const Dataset& dataset, const ImageRecord& image,
+                                     const View& view, cv::Size canvas, bool skip_crowd);
+
+/// The instance's pixels on a canvas.
+[[nodiscard]] Rle instance_to_rle(const Instance& instance, cv::Size canvas);
+
+/// Copies the pixels of `pasted` from `source` to `canvas` and adds them to `instances`. Those that
+/// they cover lose that part of their mask and box, or go if next to nothing remains.
+void paste_instances(Instances pasted, const cv::Mat& source, Instances& instances, cv::Mat canvas);
+
+}  // namespace maskwright

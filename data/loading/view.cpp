@@ -1,0 +1,123 @@
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <maskwright/core/batch_layout.h>
+#include <maskwright/data/loading/view.h>
+
+namespace maskwright {
+namespace {
+
+int scaled(int length, double factor) {
+  return static_cast<int>(std::clamp(std::round(length * factor), 1.0, 1e9));
+}
+
+/// Where a side of `length` starts on a canvas side: at random if it overhangs.
+int draw_start(int length, int canvas, bool centred, bool tiled, Random& random) {
+  const int excess = length - canvas;
+  if (excess <= 0) return centred ? -excess / 2 : 0;
+  // Uniform tiles would almost never show an image's border, so some are pushed against it.
+  const int push = tiled ? canvas / 2 : 0;
+  return -std::clamp(static_cast<int>(random.below(excess + 1 + 2 * push)) - push, 0, excess);
+}
+
+/// Moves each edge in by up to `ratio`, and stretches what is left over `area`.
+cv::Rect zoom_in(const cv::Rect& area, double ratio, Random& random) {
+  const auto stretch = [&](int start, int length) {
+    const double before = random.uniform(0, ratio);
+    const double after = random.uniform(0, ratio);
+    const int stretched = scaled(length, 1 / std::max(1 - before - after, 0.05));
+    return std::pair(start - std::min(static_cast<int>(before * stretched), stretched - length),
+                     stretched);
+  };
+  const auto [x, width] = stretch(area.x, area.width);
+  const auto [y, height] = stretch(area.y, area.height);
+  return {x, y, width, height};
+}
+
+void rotate(cv::Mat canvas, const cv::Mat& turn, int method, int border) {
+  cv::warpAffine(canvas.clone(), canvas, turn, canvas.size(), method, cv::BORDER_CONSTANT,
+                 cv::Scalar::all(border));
+}
+
+}  // namespace
+
+View draw_view(const Spec& spec, cv::Size image, cv::Size canvas, Random& random) {
+  const AugmentSpec& augment = spec.data.augment;
+  const TileSpec& tiles = spec.data.tiles;
+  const Fit fit = input_fit(spec);
+  double scale = augment.scale ? random.uniform((*augment.scale)[0], (*augment.scale)[1]) : 1;
+  if (tiles.enabled) scale *= tiles.scale;
+  const cv::Size base = tiles.enabled ? image : fit_image(image, input_size(spec), fit).area.size();
+
+  cv::Rect area(0, 0, scaled(base.width, scale), scaled(base.height, scale));
+  const bool centred = fit != Fit::kPadCorner && !tiles.enabled;
+  area.x = draw_start(area.width, canvas.width, centred, tiles.enabled, random);
+  area.y = draw_start(area.height, canvas.height, centred, tiles.enabled, random);
+  if (spec.task == TaskKind::kUnet && random.chance(augment.crop))
+    area = zoom_in(area, augment.crop_ratio, random);
+
+  View view{{image, area}, area & cv::Rect({}, canvas)};
+  view.flip_x = random.chance(augment.horizontal_flip);
+  view.flip_y = random.chance(augment.vertical_flip);
+  return view;
+}
+
+void paint_view(const cv::Mat& image, const View& view, Interpolation interpolation,
+                cv::Mat canvas) {
+  place_image(image, view.placement, interpolation, canvas);
+  if (!view.flip_x && !view.flip_y) return;
+  cv::Mat shown = canvas(view.visible);
+  cv::flip(shown, shown, !view.flip_y ? 1 : view.flip_x ? -1 : 0);
+}
+
+void jitter_colors(const AugmentSpec& augment, Random& random, cv::Mat pixels) {
+  const double reach = augment.color_jitter.value_or(0);
+  if (reach == 0 && augment.brightness == 0) return;
+  const auto factor = [&] { return random.uniform(std::max(1 - reach, 0.0), 1 + reach); };
+  const double brightness = factor();
+  const double contrast = factor();
+  const double saturation = factor();
+  const double shift = 255 * random.uniform(-augment.brightness, augment.brightness);
+
+  // All are linear, so one pass applies them. Every eighth row tells the mean well enough.
+  const cv::Vec3d luma(0.299, 0.587, 0.114);
+  const cv::Scalar mean = cv::mean(
+      cv::Mat((pixels.rows + 7) / 8, pixels.cols, pixels.type(), pixels.data, pixels.step * 8));
+  const double grey = pixels.channels() == 1 ? mean[0] : luma.dot({mean[0], mean[1], mean[2]});
+  const double gain = brightness * contrast;
+  const double offset = brightness * (1 - contrast) * grey + shift;
+  if (pixels.channels() == 1 || saturation == 1) return pixels.convertTo(pixels, -1, gain, offset);
+  cv::Matx34f mix;
+  for (int out = 0; out < 3; ++out) {
+    for (int in = 0; in < 3; ++in) {
+      mix(out, in) =
+          static_cast<float>(gain * ((1 - saturation) * luma[in] + (in == out ? saturation : 0)));
+    }
+    mix(out, 3) = static_cast<float>(offset);
+  }
+  cv::transform(pixels, pixels, mix);
+}
+
+void paint_semantic_sample(const Spec& spec, const cv::Mat& pixels, const cv::Mat& labels,
+                           Random& random, cv::Mat canvas, cv::Mat label_canvas) {
+  const AugmentSpec& augment = spec.data.augment;
+  const View view = draw_view(spec, pixels.size(), canvas.size(), random);
+  paint_view(pixels, view, spec.data.interpolation, canvas);
+  jitter_colors(augment, random, canvas(view.visible));
+  paint_view(labels, view, Interpolation::kNearest, label_canvas);
+  const cv::Rect& shown = view.visible;
+  label_canvas.rowRange(0, shown.y) = kIgnoreLabel;
+  label_canvas.rowRange(shown.br().y, canvas.rows) = kIgnoreLabel;
+  label_canvas.colRange(0, shown.x) = kIgnoreLabel;
+  label_canvas.colRange(shown.br().x, canvas.cols) = kIgnoreLabel;
+  if (augment.rotation == 0) return;
+  const cv::Point2f centre = cv::Point2f(shown.tl() + shown.br() - cv::Point(1, 1)) / 2;
+  const cv::Mat turn =
+      cv::getRotationMatrix2D(centre, random.uniform(-augment.rotation, augment.rotation), 1);
+  rotate(canvas, turn, cv::INTER_LINEAR, 0);
+  rotate(label_canvas, turn, cv::INTER_NEAREST, kIgnoreLabel);
+}
+
+}  // namespace maskwright

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <opencv2/core.hpp>
+
+#include <maskwright/core/random.h>
+#include <maskwright/data/image.h>
+
+namespace maskwright {
+
+/// How one image appears on a canvas: resized, cropped, then mirrored within what shows.
+struct View {
+  Placement placement;
+  cv::Rect visible;  // The part of the canvas that the image covers.
+  bool flip_x = false;
+  bool flip_y = false;
+
+  /// Pixel i spans [i, i + 1) on both sides.
+  [[nodiscard]] cv::Point2d to_canvas(cv::Point2d p) const { return mirror(placement.to_input(p)); }
+  [[nodiscard]] cv::Point2d to_image(cv::Point2d p) const { return placement.to_image(mirror(p)); }
+
+  [[nodiscard]] cv::Point2d mirror(cv::Point2d p) const {
+    return {flip_x ? 2 * visible.x + visible.width - p.x : p.x,
+            flip_y ? 2 * visible.y + visible.height - p.y : p.y};
+  }
+};
+
+/// Draws the scale, the crop or tile, and the flips.
+[[nodiscard]] View draw_view(const Spec& spec, cv::Size image, cv::Size canvas, Random& random);
+
+/// Writes the whole canvas; it is black where the image is not.
+void paint_view(const cv::Mat& image, const View& view, Interpolation interpolation,
+                cv::Mat canvas);
+
+/// Changes brightness, contrast and saturation in place.
+void jitter_colors(const AugmentSpec& augment, Random& random, cv::Mat pixels);
+
+/// UNet: paints a picture and its labels, with all of its augmentation.
+void paint_semantic_sample(const Spec& spec, const cv::Mat& pixels, const cv::Mat& labels,
+                           Random& random, cv::Mat canvas, cv::Mat label_canvas);
+
+}  // namespace maskwright

@@ -1,0 +1,121 @@
+#include <isa-l/crc.h>
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+
+#include <maskwright/core/batch_layout.h>
+#include <maskwright/core/files.h>
+#include <maskwright/core/log.h>
+#include <maskwright/data/image_formats.h>
+#include <maskwright/data/semantic/coding.h>
+
+namespace maskwright {
+namespace {
+
+using Color = std::array<int, 3>;
+
+/// OpenCV gives only a palette PNG's colours, so this makes entry i the grey level i.
+/// Returns the palette that was there, which is empty for other files.
+std::vector<Color> replace_palette(std::string& bytes) {
+  constexpr size_t kColorTypeAt = 9;
+  constexpr char kIndexed = 3;
+  const std::string_view header = is_png(bytes) ? find_png_chunk(bytes, "IHDR") : "";
+  if (header.size() <= kColorTypeAt || header[kColorTypeAt] != kIndexed) return {};
+  const std::string_view chunk = find_png_chunk(bytes, "PLTE");
+  if (chunk.empty()) return {};
+  auto* entries = reinterpret_cast<uint8_t*>(bytes.data()) + (chunk.data() - bytes.data());
+  std::vector<Color> palette;
+  for (size_t at = 0; at + 3 <= chunk.size(); at += 3) {
+    palette.push_back({entries[at], entries[at + 1], entries[at + 2]});
+    std::fill_n(entries + at, 3, at / 3);
+  }
+  const uint32_t crc = crc32_gzip_refl(0, entries - 4, chunk.size() + 4);  // With the chunk's type.
+  for (size_t i = 0; i < 4; ++i) entries[chunk.size() + i] = crc >> (24 - 8 * i);
+  return palette;
+}
+
+/// Labels are numbers, not brightness, so deeper samples are not scaled.
+cv::Mat to_bytes(cv::Mat samples, const std::string& file) {
+  if (samples.depth() == CV_8U) return samples;
+  cv::Mat flat = samples.reshape(1);
+  if (samples.depth() == CV_16U) flat.setTo(255, flat == 65535);
+  double low = 0;
+  double high = 0;
+  cv::minMaxIdx(flat, &low, &high);
+  if (low < 0 || high > 255) {
+    refuse("{}: has the value {}, but mask values go from 0 to 255", file, low < 0 ? low : high);
+  }
+  cv::Mat bytes;
+  samples.convertTo(bytes, CV_8U);
+  return bytes;
+}
+
+[[noreturn]] void refuse_color(const std::string& file, const Color& color,
+                               const LabelCoding& coding) {
+  refuse("{}: has the colour [{}], {}", file, fmt::join(color, ", "),
+         coding.label_of_color.empty() ? "but there is no colour table; give each of data.classes "
+                                         "a color, or save masks as grey or palette PNG"
+                                       : "which is the color of none of data.classes");
+}
+
+/// `palette` is empty unless the pixels are indices into it.
+cv::Mat look_up_colors(const cv::Mat& rgb, const std::vector<Color>& palette,
+                       const LabelCoding& coding, const std::string& file) {
+  const auto label_of = [&](const cv::Vec3b& pixel) {
+    const Color color =
+        pixel[0] < palette.size() ? palette[pixel[0]] : Color{pixel[0], pixel[1], pixel[2]};
+    const auto found = coding.label_of_color.find(color);
+    if (found != coding.label_of_color.end()) return found->second;
+    const bool is_grey = pixel[0] == pixel[1] && pixel[1] == pixel[2];
+    if (is_grey && pixel[0] == coding.ignore_value) return kIgnoreLabel;
+    const auto by_value = coding.label_of_value.find(pixel[0]);
+    if (!is_grey || !palette.empty() || by_value == coding.label_of_value.end())
+      refuse_color(file, color, coding);
+    return by_value->second;
+  };
+  cv::Mat labels(rgb.size(), CV_8UC1);
+  for (int y = 0; y < rgb.rows; ++y) {
+    const auto* row = rgb.ptr<cv::Vec3b>(y);
+    uint8_t* out = labels.ptr(y);
+    for (int x = 0; x < rgb.cols; ++x)
+      out[x] = x > 0 && row[x] == row[x - 1] ? out[x - 1] : label_of(row[x]);
+  }
+  return labels;
+}
+
+/// The common value of three channels that differ by no more than `tolerance`.
+cv::Mat to_grey(const cv::Mat& rgb, int tolerance, const LabelCoding& coding,
+                const std::string& file) {
+  std::array<cv::Mat, 3> planes;
+  cv::split(rgb, planes.data());
+  for (const int other : {0, 2}) {
+    if (cv::norm(planes[1], planes[other], cv::NORM_INF) <= tolerance) continue;
+    cv::Mat difference;
+    cv::absdiff(planes[1], planes[other], difference);
+    cv::Point where;
+    cv::minMaxLoc(difference, nullptr, nullptr, nullptr, &where);
+    const auto pixel = rgb.at<cv::Vec3b>(where);
+    if (tolerance > 0)
+      refuse("{}: is a colour JPEG, whose colours are not exact; save the masks as PNG", file);
+    refuse_color(file, {pixel[0], pixel[1], pixel[2]}, coding);
+  }
+  return planes[1];
+}
+
+}  // namespace
+
+MaskPixels read_mask_file(const std::string& file, const LabelCoding& coding) {
+  constexpr int kJpegColorNoise = 64;
+  std::string bytes = read_file(file);
+  const std::vector<Color> palette = replace_palette(bytes);
+  const cv::Mat samples = to_bytes(decode_samples(bytes, file, true), file);
+  const bool lossy = is_jpeg(bytes);
+  const MaskPixels::Kind kind = lossy ? MaskPixels::Kind::kLossy : MaskPixels::Kind::kValues;
+  if (samples.channels() == 1) return {samples, kind};
+  if (!lossy && !coding.label_of_color.empty()) {
+    return {look_up_colors(samples, palette, coding, file), MaskPixels::Kind::kLabels};
+  }
+  return {to_grey(samples, lossy ? kJpegColorNoise : 0, coding, file), kind};
+}
+
+}  // namespace maskwright

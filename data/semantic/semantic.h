@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include <maskwright/data/dataset.h>
+
+namespace maskwright {
+
+/// The image files of a source's lists, or else of its folder.
+[[nodiscard]] std::vector<std::filesystem::path> list_source_images(const DataSource& source);
+
+/// Pairs images with mask files, by name in folders and by line in lists. Opens none of them.
+[[nodiscard]] Dataset pair_mask_files(const DataSource& source, bool skip_missing, Faults& faults);
+
+/// Pairs and checks images and masks, and settles the classes: the spec's, else the model's, else
+/// one for each value found in the masks.
+[[nodiscard]] Dataset load_mask_files(const DataSpec& spec, const DataSource& source,
+                                      const LoadOptions& options, Faults& faults);
+
+/// Turns a COCO set's categories into UNet's classes: the background is class 0, and
+/// `spec.classes`, whose values are then category ids, may merge them.
+void use_semantic_classes(Dataset& dataset, const DataSpec& spec, Faults& faults);
+
+}  // namespace maskwright
