@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
     describe_train(*app.add_subcommand("train"));
     describe_check(*app.add_subcommand("check"));
     describe_spec(*app.add_subcommand("spec"));
+    describe_shapes(*app.add_subcommand("shapes"));
     describe_export(*app.add_subcommand("export"));
   });
 }
