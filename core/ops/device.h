@@ -11,6 +11,7 @@
 namespace maskwright {
 
 /// Turns `auto`, `cpu`, `cuda` or `cuda:1` into a device, and makes it this thread's current one.
+/// On a GPU the thread also leaves the default stream, on which no graph can be captured.
 [[nodiscard]] at::Device open_device(const std::string& name);
 
 /// The GPU's model name, or "CPU".

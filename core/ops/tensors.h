@@ -16,6 +16,8 @@ using Tensors = std::map<std::string, Tensor>;
 [[nodiscard]] Tensor to_tensor(const Array& array);
 [[nodiscard]] Tensors to_tensors(const Arrays& arrays);
 
+[[nodiscard]] Array empty_array_like(const Tensor& tensor, const Allocator& allocator = {});
+
 /// A row-major copy on the host.
 [[nodiscard]] Array to_array(const Tensor& tensor);
 [[nodiscard]] Arrays to_arrays(const Tensors& tensors);

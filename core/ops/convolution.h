@@ -1,0 +1,40 @@
+#pragma once
+
+#include <maskwright/core/ops/activation.h>
+#include <maskwright/core/ops/execution.h>
+
+namespace maskwright::ops {
+
+struct ConvGeometry {
+  int stride = 1;
+  int padding = 0;
+  int dilation = 1;
+  int groups = 1;
+  bool transposed = false;
+};
+
+/// BatchNorm's tensors, fp32 [C] each.
+struct NormTensors {
+  Tensor weight, bias, mean, variance;
+  double epsilon = 1e-5;
+};
+
+/// fp32, whatever the type of the activations.
+struct ConvWeights {
+  Tensor weight;
+  Tensor bias;       // Undefined where there is none, and with `norm`.
+  NormTensors norm;  // Applied with its stored statistics; undefined where there is none.
+};
+
+/// The weight and bias that compute the same without BatchNorm. Differentiable.
+[[nodiscard]] ConvWeights fold(const ConvWeights& weights, bool transposed);
+
+[[nodiscard]] Tensor activate(const Tensor& x, Activation activation);
+
+/// activation(norm(convolution(x)) + residual) in x's type; `residual` may be undefined.
+/// Where `execution()` allows, BatchNorm is folded into the weights and the whole is one kernel.
+[[nodiscard]] Tensor convolve(const Tensor& x, const ConvWeights& weights,
+                              const ConvGeometry& geometry, const Tensor& residual = {},
+                              Activation activation = Activation::kNone);
+
+}  // namespace maskwright::ops

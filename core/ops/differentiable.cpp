@@ -1,0 +1,67 @@
+#include <torch/autograd.h>
+
+#include <algorithm>
+
+#include <maskwright/core/ops/differentiable.h>
+
+namespace maskwright::ops {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+struct Recipe : torch::CustomClassHolder {
+  Backward backward;
+  std::vector<size_t> tracked;  // The inputs that autograd was given.
+};
+
+struct MaskwrightOp : torch::autograd::Function<MaskwrightOp> {
+  static TensorVector forward(AutogradContext* context, at::TensorList /*inputs*/,
+                              const std::function<TensorVector(AutogradContext*)>& body) {
+    return body(context);
+  }
+
+  static TensorVector backward(AutogradContext* context, const TensorVector& gradients) {
+    const auto recipe =
+        c10::static_intrusive_pointer_cast<Recipe>(context->saved_data["recipe"].toCapsule());
+    const TensorVector all = recipe->backward(context->get_saved_variables(), gradients);
+    TensorVector results;
+    for (const size_t input : recipe->tracked) results.push_back(all.at(input));
+    results.emplace_back();  // For `body`.
+    return results;
+  }
+};
+
+}  // namespace
+
+bool needs_gradient(const Tensor& tensor) {
+  return at::GradMode::is_enabled() && tensor.defined() && tensor.requires_grad();
+}
+
+Tensor in_place_gradient(const Tensor& parameter) {
+  const bool allowed =
+      execution().accumulate_in_place && needs_gradient(parameter) && parameter.is_leaf();
+  return allowed ? parameter.grad() : Tensor();
+}
+
+TensorVector differentiable(const TensorVector& inputs, const Forward& forward, Backward backward) {
+  TensorVector saved;
+  if (std::none_of(inputs.begin(), inputs.end(), needs_gradient)) return forward(saved);
+
+  const auto recipe = c10::make_intrusive<Recipe>();
+  recipe->backward = std::move(backward);
+  TensorVector tracked;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!needs_gradient(inputs[i])) continue;
+    recipe->tracked.push_back(i);
+    tracked.push_back(inputs[i]);
+  }
+  const std::function<TensorVector(AutogradContext*)> body = [&](AutogradContext* context) {
+    TensorVector outputs = forward(saved);
+    context->save_for_backward(saved);
+    context->saved_data["recipe"] = c10::IValue::make_capsule(recipe);
+    return outputs;
+  };
+  return MaskwrightOp::apply(at::TensorList(tracked), body);
+}
+
+}  // namespace maskwright::ops

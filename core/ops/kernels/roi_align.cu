@@ -1,0 +1,170 @@
+#include <maskwright/core/ops/kernels/cuda_support.cuh>
+#include <maskwright/core/ops/kernels/roi_align.h>
+
+// The backward pass gathers instead of scattering: a block lists the windows that touch its tile of
+// the map, and a warp sums what they owe its pixel. Each pixel is written once, in its own type, so
+// there are no atomics, no zero fill and no fp32 copy, and the result is the same every time.
+namespace maskwright::kernels {
+namespace {
+
+constexpr int kTileWidth = 4;
+constexpr int kTileHeight = 2;
+constexpr int kWarps = kTileWidth * kTileHeight;
+constexpr int kThreads = 32 * kWarps;
+
+struct Tiling {
+  int first[kMaxLevels + 1];  // Tiles of one image; the coarsest level, which is busiest, is first.
+  int across[kMaxLevels];
+};
+
+/// How much of bin `bin` comes from `pixel`, along one axis.
+__device__ float axis_weight(const WindowSet& set, float start, float step, int bin, int pixel,
+                             int size) {
+  const auto last = static_cast<float>(size - 1);
+  const float stride = __fdividef(step, set.samples);
+  float position = start + bin * step + stride / 2;
+  float weight = 0;
+  for (int i = 0; i < set.samples; ++i, position += stride) {
+    if (position >= -set.margin && position <= last + set.margin) {
+      weight += fmaxf(0, 1 - fabsf(clamp(position, 0, last) - pixel));
+    }
+  }
+  return __fdividef(weight, set.samples);
+}
+
+// Half of the warp weighs 16 rows of bins and the other half 16 columns; then all lanes, each with
+// its own channels, add up the bins where both weights count.
+template <typename T, int N>
+__device__ void gather(const Pyramid& pyramid, const WindowSet& set, const Window& window,
+                       int index, int level, int y, int x, int channel, Pack<float, N>& sum) {
+  const int lane = threadIdx.x % 32;
+  const bool columns = lane >= 16;
+  const float start = columns ? window.x : window.y;
+  const float step = columns ? window.bin_width : window.bin_height;
+  const int pixel = columns ? x : y;
+  const int size = columns ? pyramid.width[level] : pyramid.height[level];
+  const float inverse = __fdividef(1, fmaxf(step, 1e-6F));
+  const int low = static_cast<int>(clamp(floorf((pixel - 1 - start) * inverse), 0, set.size));
+  const int high = static_cast<int>(clamp(floorf((pixel + 1 - start) * inverse), -1, set.size - 1));
+  const int first_row = __shfl_sync(kWholeWarp, low, 0);
+  const int last_row = __shfl_sync(kWholeWarp, high, 0);
+  const int first_column = __shfl_sync(kWholeWarp, low, 16);
+  const int last_column = __shfl_sync(kWholeWarp, high, 16);
+  const T* bins = static_cast<const T*>(set.pooled) +
+                  int64_t{index} * set.size * set.size * pyramid.channels + channel;
+
+  for (int row = first_row; row <= last_row; row += 16) {
+    for (int column = first_column; column <= last_column; column += 16) {
+      const int bin = (columns ? column : row) + lane % 16;
+      const float weight = bin <= high ? axis_weight(set, start, step, bin, pixel, size) : 0;
+      const unsigned counted = __ballot_sync(kWholeWarp, weight > 0);
+      for (unsigned rows = counted & 0xffffU; rows != 0; rows &= rows - 1) {
+        const int i = __ffs(rows) - 1;
+        const float row_weight = __shfl_sync(kWholeWarp, weight, i);
+        for (unsigned rest = counted >> 16; rest != 0; rest &= rest - 1) {
+          const int j = __ffs(rest) - 1;
+          const float both = row_weight * __shfl_sync(kWholeWarp, weight, 16 + j);
+          const auto values =
+              load<T, N>(bins, ((row + i) * set.size + column + j) * pyramid.channels);
+          each_lane<N>([&](int k) { sum[k] += both * values[k]; });
+        }
+      }
+    }
+  }
+}
+
+__device__ bool touches(const Window& window, int size, int top, int left, int height, int width) {
+  return window.y <= top + height && window.y + size * window.bin_height >= top - 1 &&
+         window.x <= left + width && window.x + size * window.bin_width >= left - 1;
+}
+
+template <typename T, int N>
+__global__ void __launch_bounds__(kThreads)
+    pool_backward(const __grid_constant__ PoolWindowsBackward kernel,
+                  const __grid_constant__ Tiling tiling) {
+  constexpr int kWords = 32;  // Of the bit list: 1,024 windows at a time.
+  __shared__ unsigned touching[kMaxWindowSets][kWords];
+  const Pyramid& pyramid = kernel.pyramid;
+  const int warp = threadIdx.x / 32;
+  const int lane = threadIdx.x % 32;
+
+  int tile = blockIdx.x;
+  const int image = peel(tile, pyramid.images);
+  int order = 0;
+  while (tile >= tiling.first[order + 1]) ++order;
+  const int level = pyramid.levels - 1 - order;
+  tile -= tiling.first[order];
+  const int left = peel(tile, tiling.across[order]) * kTileWidth;
+  const int top = tile * kTileHeight;
+  const int y = top + warp / kTileWidth;
+  const int x = left + warp % kTileWidth;
+  const bool on_map = y < pyramid.height[level] && x < pyramid.width[level];
+  const int channel = (blockIdx.y * 32 + lane) * N;
+  const bool has_channel = channel < pyramid.channels;
+
+  int most = 0;
+  for (int s = 0; s < kernel.set_count; ++s) most = max(most, kernel.sets[s].per_image);
+  Pack<float, N> sum{};
+  for (int base = 0; base < most; base += 32 * kWords) {
+    __syncthreads();
+    for (int s = 0; s < kernel.set_count; ++s) {
+      const WindowSet& set = kernel.sets[s];
+      for (int word = warp; word < kWords && base + 32 * word < set.per_image; word += kWarps) {
+        const int slot = base + 32 * word + lane;
+        const int index = image * set.per_image + slot;
+        const bool hit = slot < set.per_image && set.levels[index] == level &&
+                         touches(set.windows[index], set.size, top, left, kTileHeight, kTileWidth);
+        const unsigned bits = __ballot_sync(kWholeWarp, hit);
+        if (lane == 0) touching[s][word] = bits;
+      }
+    }
+    __syncthreads();
+    if (!on_map) continue;
+    for (int s = 0; s < kernel.set_count; ++s) {
+      const WindowSet& set = kernel.sets[s];
+      const unsigned own = base + 32 * lane < set.per_image ? touching[s][lane] : 0;
+      for (unsigned words = __ballot_sync(kWholeWarp, own != 0); words != 0; words &= words - 1) {
+        const int word = __ffs(words) - 1;
+        for (unsigned bits = __shfl_sync(kWholeWarp, own, word); bits != 0; bits &= bits - 1) {
+          const int index = image * set.per_image + base + 32 * word + __ffs(bits) - 1;
+          const Window window = set.windows[index];
+          if (!touches(window, set.size, y, x, 1, 1)) continue;
+          gather<T, N>(pyramid, set, window, index, level, y, x, has_channel ? channel : 0, sum);
+        }
+      }
+    }
+  }
+  if (on_map && has_channel) {
+    store<T>(pyramid.maps[level], pyramid.offset(level, image, y, x) + channel, sum);
+  }
+}
+
+template <typename T, int N>
+void run_typed(const PoolWindowsBackward& kernel, Stream stream) {
+  const Pyramid& pyramid = kernel.pyramid;
+  Tiling tiling{};
+  for (int order = 0; order < pyramid.levels; ++order) {
+    const int level = pyramid.levels - 1 - order;
+    tiling.across[order] = divide_up(pyramid.width[level], kTileWidth);
+    tiling.first[order + 1] =
+        tiling.first[order] + tiling.across[order] * divide_up(pyramid.height[level], kTileHeight);
+  }
+  const dim3 grid(tiling.first[pyramid.levels] * pyramid.images,
+                  divide_up(pyramid.channels, 32 * N));
+  start(pool_backward<T, N>, grid, kThreads, 0, stream, kernel, tiling);
+}
+
+}  // namespace
+
+template <>
+void run_cuda(const PoolWindowsBackward& kernel, Stream stream) {
+  with_type(kernel.element, [&](auto type) {
+    if (kernel.pyramid.channels % kLanes == 0) {
+      run_typed<decltype(type), kLanes>(kernel, stream);
+    } else {
+      run_typed<decltype(type), 1>(kernel, stream);
+    }
+  });
+}
+
+}  // namespace maskwright::kernels

@@ -1,0 +1,161 @@
+#pragma once
+
+#include <maskwright/core/ops/kernels/proposals.h>
+
+namespace maskwright::kernels {
+
+/// Channels-last maps [N, height, width, channels].
+struct Pyramid {
+  int images = 0;
+  int channels = 0;
+  int levels = 0;
+  int height[kMaxLevels] = {};
+  int width[kMaxLevels] = {};
+  void* maps[kMaxLevels] = {};
+
+  [[nodiscard]] MASKWRIGHT_INLINE int64_t offset(int level, int image, int y, int x) const {
+    return ((int64_t{image} * height[level] + y) * width[level] + x) * channels;
+  }
+};
+
+/// A grid of bins on a map, whose pixel i is centred at i.
+struct alignas(16) Window {
+  float x, y, bin_width, bin_height;
+};
+
+/// Windows that are pooled alike.
+struct WindowSet {
+  int per_image = 0;
+  int size = 0;     // Bins along a side.
+  int samples = 0;  // Along a side of a bin.
+  // Samples up to this far beyond a map's outer pixels take their value, and are zero further out.
+  float margin = 0;
+  const int32_t* levels = nullptr;  // -1 for an empty slot.
+  const Window* windows = nullptr;
+  void* pooled = nullptr;  // [N * per_image, size, size, channels], or its gradient.
+
+  [[nodiscard]] MASKWRIGHT_INLINE float position(float start, float step, int bin,
+                                                 int sample) const {
+    const float within = (static_cast<float>(sample) + 0.5F) / static_cast<float>(samples);
+    return start + (static_cast<float>(bin) + within) * step;
+  }
+};
+
+/// The two pixels that a sample lies between, along one axis.
+struct Taps {
+  int pixel[2];
+  float weight[2];
+};
+
+MASKWRIGHT_INLINE Taps find_taps(float position, int size, float margin) {
+  const auto last = static_cast<float>(size - 1);
+  if (!(position >= -margin && position <= last + margin)) return {{0, 0}, {0, 0}};
+  position = clamp(position, 0, last);
+  const int low = static_cast<int>(position);
+  const float fraction = position - static_cast<float>(low);
+  return {{low, low + 1 < size ? low + 1 : low}, {1 - fraction, fraction}};
+}
+
+/// Calls `visit(offset in the map, weight)` for each pixel that a bin reads.
+template <typename Visit>
+MASKWRIGHT_INLINE void each_tap(const Pyramid& pyramid, const WindowSet& set, int index, int row,
+                                int column, Visit visit) {
+  const int level = set.levels[index];
+  if (level < 0) return;
+  const Window window = set.windows[index];
+  const int image = index / set.per_image;
+  const float share = 1.0F / static_cast<float>(set.samples * set.samples);
+  for (int i = 0; i < set.samples; ++i) {
+    const Taps ys = find_taps(set.position(window.y, window.bin_height, row, i),
+                              pyramid.height[level], set.margin);
+    for (int j = 0; j < set.samples; ++j) {
+      const Taps xs = find_taps(set.position(window.x, window.bin_width, column, j),
+                                pyramid.width[level], set.margin);
+      each_lane<4>([&](int tap) {
+        visit(pyramid.offset(level, image, ys.pixel[tap / 2], xs.pixel[tap % 2]),
+              share * ys.weight[tap / 2] * xs.weight[tap % 2]);
+      });
+    }
+  }
+}
+
+struct BoxWindows {
+  int64_t count;
+  const Box* boxes;
+  int size, min_level, level_count;
+  bool aligned;
+  int32_t* levels;
+  Window* windows;
+
+  MASKWRIGHT_INLINE void item(int i) const {
+    const Box box = boxes[i];
+    const float ideal = floorf(4 + log2f(sqrtf(box.area()) / 224) + 1e-6F);
+    const int level = static_cast<int>(
+        clamp(ideal - static_cast<float>(min_level), 0, static_cast<float>(level_count - 1)));
+    const float scale = 1.0F / static_cast<float>(1 << (min_level + level));
+    const float shift = aligned ? 0.5F : 0.0F;
+    const float least = aligned ? 0.0F : 1.0F;
+    levels[i] = box.empty() ? -1 : level;
+    windows[i] = {box.x1 * scale - shift, box.y1 * scale - shift,
+                  fmaxf(box.width() * scale, least) / static_cast<float>(size),
+                  fmaxf(box.height() * scale, least) / static_cast<float>(size)};
+  }
+};
+
+/// Windows whose bins are the pixels around each anchor's cell.
+struct AnchorWindows {
+  int64_t count;
+  const int64_t* anchors;  // -1 for an empty slot.
+  AnchorGrid grid;
+  int size;
+  int32_t* levels;
+  Window* windows;
+
+  MASKWRIGHT_INLINE void item(int i) const {
+    const auto place = grid.place(anchors[i] < 0 ? 0 : static_cast<int>(anchors[i]));
+    const float half = static_cast<float>(size) / 2;
+    levels[i] = anchors[i] < 0 ? -1 : place.level;
+    windows[i] = {static_cast<float>(place.x) - half, static_cast<float>(place.y) - half, 1, 1};
+  }
+};
+
+/// N is the number of channels for each item: kLanes, or 1 where those do not divide the channels.
+template <int N>
+struct PoolWindows {
+  int64_t count;  // Windows * size * size * channels / N
+  Element element;
+  Pyramid pyramid;
+  WindowSet set;
+
+  template <typename T>
+  MASKWRIGHT_INLINE void item(int i) const {
+    int index = i;
+    const int channel = peel(index, pyramid.channels / N) * N;
+    const int column = peel(index, set.size);
+    const int row = peel(index, set.size);
+    const void* map = pyramid.maps[set.levels[index] < 0 ? 0 : set.levels[index]];
+    Pack<float, N> sum{};
+    each_tap(pyramid, set, index, row, column, [&](int64_t offset, float weight) {
+      const auto values = load<T, N>(map, offset + channel);
+      each_lane<N>([&](int lane) { sum[lane] += weight * values[lane]; });
+    });
+    store<T>(set.pooled, int64_t{i} * N, sum);
+  }
+};
+
+inline constexpr int kMaxWindowSets = 4;
+
+/// Writes every pixel of the pyramid's gradient, from the gradients of all sets.
+struct PoolWindowsBackward {
+  Element element = Element::kFloat32;
+  Pyramid pyramid;
+  int set_count = 0;
+  WindowSet sets[kMaxWindowSets];
+};
+
+template <>
+void run_cpu(const PoolWindowsBackward& kernel);
+template <>
+void run_cuda(const PoolWindowsBackward& kernel, Stream stream);
+
+}  // namespace maskwright::kernels

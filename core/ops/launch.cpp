@@ -1,0 +1,109 @@
+#include <ATen/TensorIterator.h>
+
+#ifdef MASKWRIGHT_CUDA
+#include <ATen/cuda/CUDAEvent.h>
+#include <c10/cuda/CUDAGuard.h>
+#endif
+
+#include <mutex>
+
+#include <maskwright/core/ops/knob.h>
+#include <maskwright/core/ops/launch.h>
+
+namespace maskwright {
+
+// at::parallel_for is inline OpenMP, which under another compiler than LibTorch's would start a
+// second pool of threads. An iterator's loop is compiled into LibTorch and uses its own.
+void kernels::parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
+  if (count <= 1) {
+    if (count == 1) body(0);
+    return;
+  }
+  const Tensor indices = at::arange(count, at::kLong);
+  at::TensorIteratorConfig().add_const_input(indices).build().for_each(
+      [&](char** data, const int64_t* strides, int64_t length) {
+        for (int64_t i = 0; i < length; ++i) {
+          body(*reinterpret_cast<const int64_t*>(data[0] + i * strides[0]));
+        }
+      },
+      /*grain_size=*/1);
+}
+
+namespace ops {
+
+kernels::Stream current_stream([[maybe_unused]] at::Device device) {
+#ifdef MASKWRIGHT_CUDA
+  return c10::cuda::getCurrentCUDAStream(device.index()).stream();
+#else
+  return nullptr;
+#endif
+}
+
+#ifdef MASKWRIGHT_CUDA
+namespace {
+
+// Always the same one, since cuBLAS keeps a workspace for each stream it has seen.
+c10::cuda::CUDAStream side_stream(at::DeviceIndex device) {
+  static std::mutex mutex;
+  static std::map<at::DeviceIndex, c10::cuda::CUDAStream> streams;
+  const std::scoped_lock lock(mutex);
+  if (!streams.contains(device))
+    streams.emplace(device, c10::cuda::getStreamFromPool(false, device));
+  return streams.at(device);
+}
+
+}  // namespace
+#endif
+
+void side_by_side([[maybe_unused]] at::Device device, const std::function<void()>& aside,
+                  const std::function<void()>& main) {
+#ifdef MASKWRIGHT_CUDA
+  if (device.is_cuda() && !knob("NO_SIDE")) {
+    const auto own = c10::cuda::getCurrentCUDAStream(device.index());
+    const auto side = side_stream(device.index());
+    at::cuda::CUDAEvent fork;
+    at::cuda::CUDAEvent join;
+    fork.record(own);
+    fork.block(side);
+    {
+      const c10::cuda::CUDAStreamGuard guard(side);
+      aside();
+    }
+    join.record(side);
+    main();
+    join.block(own);
+    return;
+  }
+#endif
+  aside();
+  main();
+}
+
+bool has_kernels(const Tensor& tensor) {
+  const at::ScalarType type = tensor.scalar_type();
+  return type == at::kFloat || (tensor.is_cuda() && (type == at::kBFloat16 || type == at::kHalf));
+}
+
+kernels::Element element_of(const Tensor& tensor) {
+  TORCH_CHECK(has_kernels(tensor), "no kernels for ", tensor.scalar_type(), " on ",
+              tensor.device());
+  if (tensor.scalar_type() == at::kFloat) return kernels::Element::kFloat32;
+  return tensor.scalar_type() == at::kHalf ? kernels::Element::kFloat16
+                                           : kernels::Element::kBFloat16;
+}
+
+bool can_fuse(const Tensor& map) {
+  return execution().fused && has_kernels(map) && map.size(1) % kernels::kLanes == 0;
+}
+
+Tensor packed(const Tensor& tensor) {
+  if (!tensor.defined()) return tensor;
+  const auto format =
+      tensor.dim() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
+  const Tensor dense = tensor.contiguous(format);
+  return reinterpret_cast<uintptr_t>(dense.const_data_ptr()) % 16 == 0 ? dense
+                                                                       : dense.clone(format);
+}
+
+}  // namespace ops
+}  // namespace maskwright

@@ -1,0 +1,190 @@
+#ifdef MASKWRIGHT_CUDA
+#include <ATen/cuda/CUDAEvent.h>
+#include <ATen/cuda/CUDAGraph.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAGuard.h>
+#endif
+
+#include <deque>
+#include <set>
+
+#include <maskwright/core/log.h>
+#include <maskwright/core/ops/device.h>
+#include <maskwright/core/ops/step_runner.h>
+
+namespace maskwright {
+
+#ifdef MASKWRIGHT_CUDA
+namespace {
+
+using Event = at::cuda::CUDAEvent;
+
+constexpr size_t kCallsInFlight = 2;
+
+std::string signature(const Arrays& inputs, int variant) {
+  std::string text = std::to_string(variant);
+  for (const auto& [name, array] : inputs)
+    text += fmt::format(" {} {}", name, fmt::join(array.shape, ","));
+  return text;
+}
+
+class GpuRunner {
+ public:
+  GpuRunner(at::Device device, bool capture, StepRunner::Work work)
+      : device_(device),
+        capture_(capture),
+        work_(std::move(work)),
+        upload_stream_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device.index())) {}
+
+  GpuRunner(const GpuRunner&) = delete;
+  GpuRunner& operator=(const GpuRunner&) = delete;
+
+  ~GpuRunner() {
+    for (const auto& call : in_flight_) cudaEventSynchronize(call->done.event());
+  }
+
+  std::future<Arrays> run(const Arrays& inputs, int variant) {
+    const c10::cuda::CUDAGuard guard(device_);
+    const auto stream = c10::cuda::getCurrentCUDAStream();
+    wait_until(kCallsInFlight);
+    const auto call = std::make_shared<Call>();
+    call->inputs = inputs;
+    upload(*call).block(stream);
+
+    const std::string key = signature(inputs, variant);
+    const bool capture = capture_ && stream != c10::cuda::getDefaultCUDAStream();
+    if (capture && !planned_.contains(key)) drop_graphs();
+    // cuDNN and cuBLAS choose their kernels in a first, plain run.
+    const Tensors outputs =
+        capture && planned_.contains(key) ? replay(key, call->uploaded) : work_(call->uploaded);
+    planned_.insert(key);
+
+    for (const auto& [name, tensor] : outputs) {
+      const Array& array = call->outputs[name] = empty_array_like(tensor, host_allocator(device_));
+      to_tensor(array).copy_(tensor.detach(), /*non_blocking=*/true);
+    }
+    call->done.record(stream);
+    in_flight_.push_back(call);
+    return std::async(std::launch::deferred, [call] {
+      call->done.synchronize();
+      return call->outputs;
+    });
+  }
+
+ private:
+  /// Holds on to what the GPU may still be reading or writing.
+  struct Call {
+    Arrays inputs;
+    Tensors uploaded;
+    Arrays outputs;
+    Event done;
+  };
+
+  struct Graph {
+    Tensors inputs;
+    Tensors outputs;
+    at::cuda::CUDAGraph graph;
+  };
+
+  Event upload(Call& call) {
+    const c10::cuda::CUDAStreamGuard guard(upload_stream_);
+    for (const auto& [name, array] : call.inputs) {
+      call.uploaded[name] = to_tensor(array).to(device_, /*non_blocking=*/true);
+    }
+    Event uploaded;
+    uploaded.record(upload_stream_);
+    return uploaded;
+  }
+
+  void wait_until(size_t calls) {
+    for (; in_flight_.size() > calls; in_flight_.pop_front()) {
+      Call& call = *in_flight_.front();
+      call.done.synchronize();
+      call.inputs.clear();
+      call.uploaded.clear();
+    }
+  }
+
+  // A plain run cannot use the graphs' memory. Capturing them again is quick, and this way a run
+  // that fits at its first step fits at every step.
+  void drop_graphs() {
+    if (graphs_.empty()) return;
+    wait_until(0);
+    graphs_.clear();
+    c10::cuda::CUDACachingAllocator::emptyCache();
+  }
+
+  Tensors replay(const std::string& key, const Tensors& inputs) {
+    if (!graphs_.contains(key)) graphs_[key] = capture(inputs);
+    Graph& graph = *graphs_.at(key);
+    for (const auto& [name, tensor] : inputs) graph.inputs.at(name).copy_(tensor);
+    graph.graph.replay();
+    return graph.outputs;
+  }
+
+  std::unique_ptr<Graph> capture(const Tensors& inputs) {
+    wait_until(0);
+    c10::cuda::CUDACachingAllocator::emptyCache();
+    auto made = std::make_unique<Graph>();
+    for (const auto& [name, tensor] : inputs) made->inputs[name] = at::empty_like(tensor);
+    // One graph runs at a time and its outputs leave at once, so all share one pool of memory.
+    const auto pool =
+        graphs_.empty() ? at::cuda::graph_pool_handle() : graphs_.begin()->second->graph.pool();
+    made->graph.capture_begin(pool, cudaStreamCaptureModeRelaxed);
+    try {
+      made->outputs = work_(made->inputs);
+    } catch (...) {
+      abandon(made->graph);
+      throw;
+    }
+    made->graph.capture_end();
+    return made;
+  }
+
+  static void abandon(at::cuda::CUDAGraph& graph) {
+    try {
+      graph.capture_end();
+    } catch (const c10::Error&) {
+      cudaGetLastError();  // The fault that broke the capture is the one to report.
+    }
+  }
+
+  at::Device device_;
+  bool capture_;
+  StepRunner::Work work_;
+  c10::cuda::CUDAStream upload_stream_;
+  std::set<std::string> planned_;
+  std::map<std::string, std::unique_ptr<Graph>> graphs_;
+  std::deque<std::shared_ptr<Call>> in_flight_;
+};
+
+}  // namespace
+#endif
+
+struct StepRunner::State {
+  std::function<std::future<Arrays>(const Arrays&, int)> run;
+};
+
+StepRunner::StepRunner([[maybe_unused]] at::Device device, [[maybe_unused]] bool capture, Work work)
+    : state_(std::make_unique<State>()) {
+#ifdef MASKWRIGHT_CUDA
+  if (device.is_cuda()) {
+    state_->run = std::bind_front(&GpuRunner::run,
+                                  std::make_shared<GpuRunner>(device, capture, std::move(work)));
+    return;
+  }
+#endif
+  state_->run = [work = std::move(work)](const Arrays& inputs, int /*variant*/) {
+    std::promise<Arrays> outputs;
+    outputs.set_value(to_arrays(work(to_tensors(inputs))));
+    return outputs.get_future();
+  };
+}
+
+StepRunner::~StepRunner() = default;
+
+std::future<Arrays> StepRunner::run(const Arrays& inputs, int variant) {
+  return state_->run(inputs, variant);
+}
+
+}  // namespace maskwright
