@@ -5,7 +5,7 @@
 #include <memory>
 
 #include <maskwright/core/ops/activation.h>
-#include <maskwright/core/ops/execution.h>
+#include <maskwright/core/ops/convolution.h>
 
 /// The blocks that hold weights. A network made of these and of those in blocks.h trains on the
 /// fast path, prunes and exports. A layer's width is its tensors' shape and nothing else, so
@@ -35,6 +35,7 @@ class BatchNorm : public torch::nn::Module {
   [[nodiscard]] bool uses_batch_statistics() const { return is_training() && !frozen_; }
   /// A factor and a term for each channel.
   [[nodiscard]] FoldedWeights folded() const;
+  [[nodiscard]] ops::NormTensors tensors() const;
 
   NormOptions options;
   Tensor weight, bias, running_mean, running_var;
@@ -54,6 +55,11 @@ class Layer : public torch::nn::Module {
   Tensor weight;
   Tensor bias;         // Undefined where there is none.
   Tensor input_range;  // With QAT: a running mean of the input's largest magnitude. Else undefined.
+
+ protected:
+  /// With QAT, these round as the INT8 export will; without it they change nothing.
+  Tensor rounded_input(const Tensor& x);
+  [[nodiscard]] Tensor rounded_weight(int64_t output_dim) const;
 };
 
 struct ConvOptions {
@@ -78,6 +84,10 @@ class Conv : public Layer {
   /// x: [N, C, H, W]. valid: bool [N]; the other rows stay out of BatchNorm's statistics.
   Tensor forward(const Tensor& x, const Tensor& residual = {}, const Tensor& valid = {});
 
+  /// The outputs for some cells alone, given the pixels around each: [R, C, k, k] to [R, out, 1,
+  /// 1]. For training; it is not recorded.
+  Tensor forward_windows(const Tensor& windows);
+
   [[nodiscard]] FoldedWeights folded() const override;
   /// As built, with the padding worked out. Read widths from `weight`, which pruning changes.
   [[nodiscard]] const ConvOptions& options() const { return options_; }
@@ -85,6 +95,8 @@ class Conv : public Layer {
   std::shared_ptr<BatchNorm> norm;  // Null where there is none.
 
  private:
+  Tensor compute(const Tensor& x, int padding, const Tensor& residual, const Tensor& valid);
+
   ConvOptions options_;
 };
 

@@ -25,6 +25,9 @@ class Model : public torch::nn::Module {
   /// Whether the tensor `name` belongs to a layer with an output for each class.
   [[nodiscard]] virtual bool is_class_tensor(const std::string& name) const = 0;
 
+  /// A height and width, as small as can be, at which every layer runs.
+  [[nodiscard]] virtual std::array<int64_t, 2> smallest_input() const { return {64, 64}; }
+
   [[nodiscard]] at::Device device() const;
 
   Spec spec;

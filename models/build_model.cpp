@@ -1,0 +1,109 @@
+#include <ATen/CPUGeneratorImpl.h>
+
+#include <algorithm>
+
+#include <maskwright/core/log.h>
+#include <maskwright/models/layers.h>
+#include <maskwright/models/mask_rcnn.h>
+#include <maskwright/models/model.h>
+#include <maskwright/models/widths.h>
+
+namespace maskwright {
+namespace {
+
+/// Seeds LibTorch's generator, and hands it back to the program as it was.
+class SeededDraws {
+ public:
+  explicit SeededDraws(uint64_t seed) { generator_.set_current_seed(seed); }
+  ~SeededDraws() { generator_.set_state(state_); }
+  SeededDraws(const SeededDraws&) = delete;
+  SeededDraws& operator=(const SeededDraws&) = delete;
+
+ private:
+  at::Generator generator_ = at::detail::getDefaultCPUGenerator();
+  Tensor state_ = generator_.get_state();
+};
+
+template <typename Kind, typename Visit>
+void each_module(torch::nn::Module& root, Visit visit) {
+  for (const auto& module : root.modules()) {
+    if (auto* found = dynamic_cast<Kind*>(module.get())) visit(*found);
+  }
+}
+
+void freeze(Backbone& backbone, const ModelSpec& spec) {
+  const bool pretrained = spec.pretrained != "none";
+  if (spec.freeze_bn.value_or(pretrained)) {
+    each_module<BatchNorm>(backbone, [&](BatchNorm& norm) { norm.freeze(spec.train_bn_affine); });
+  }
+  const auto parts = backbone.named_children();
+  for (const int block :
+       spec.freeze_blocks.value_or(pretrained ? std::vector{0, 1} : std::vector<int>{})) {
+    const auto* part = parts.find(block == 0 ? "stem" : fmt::format("stage{}", block));
+    if (part == nullptr) continue;
+    each_module<Layer>(**part, [](Layer& layer) {
+      for (const Tensor& parameter : layer.parameters(/*recurse=*/false))
+        parameter.set_requires_grad(false);
+    });
+    if (spec.freeze_block_bn)
+      each_module<BatchNorm>(**part, [](BatchNorm& norm) { norm.freeze(); });
+  }
+}
+
+// The kernels trust a layer's tensors to agree, and these come from a file.
+void check_layers(Model& model) {
+  for (const auto& item : model.named_modules()) {
+    const auto* layer = dynamic_cast<const Layer*>(item.value().get());
+    const auto* conv = dynamic_cast<const Conv*>(layer);
+    if (layer == nullptr && dynamic_cast<const BatchNorm*>(item.value().get()) == nullptr) continue;
+    const Tensors tensors = named_tensors(*item.value());
+    const Tensor& weight = tensors.at("weight");
+    const int64_t width = conv != nullptr && conv->options().transposed
+                              ? weight.size(1) * conv->options().groups
+                              : weight.size(0);
+    for (const auto& [name, tensor] : tensors) {
+      if (tensor.dim() == 1 && tensor.size(0) != width) {
+        refuse("the checkpoint's {}.{} has {} values, but its layer has {} outputs", item.key(),
+               name, tensor.size(0), width);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Model> build_model(const Spec& spec, const Classes& classes) {
+  const SeededDraws draws(spec.seed);
+  const std::shared_ptr<Model> model = std::make_shared<MaskRcnn>(spec, classes);
+  freeze(*model->backbone, spec.model);
+  if (spec.model.enable_qat) each_module<Layer>(*model, [](Layer& layer) { layer.enable_qat(); });
+  return model;
+}
+
+std::shared_ptr<Model> load_model(const Checkpoint& checkpoint) {
+  std::shared_ptr<Model> model = build_model(checkpoint.spec, checkpoint.classes);
+  const Tensors stored = to_tensors(checkpoint.weights);
+  const Tensors own = named_tensors(*model);
+  for (const auto& [name, tensor] : own) {
+    const auto found = stored.find(name);
+    if (found == stored.end() || !is_narrowing(*model, name, found->second, tensor)) {
+      refuse(
+          "the checkpoint has no tensor {} that fits [{}], which its spec calls for; keys that "
+          "change the architecture cannot be overridden after training",
+          name, fmt::join(tensor.sizes(), ", "));
+    }
+  }
+  Tensors used;
+  std::ranges::copy_if(stored, std::inserter(used, used.end()),
+                       [&](const auto& item) { return own.contains(item.first); });
+  assign_weights(*model, used);
+  check_layers(*model);
+  model->eval();
+  return model;
+}
+
+std::shared_ptr<Model> load_model(const std::filesystem::path& file) {
+  return load_model(read_checkpoint(file));
+}
+
+}  // namespace maskwright

@@ -1,0 +1,118 @@
+#include <torch/utils.h>
+
+#include <algorithm>
+#include <regex>
+
+#include <maskwright/core/hub.h>
+#include <maskwright/core/log.h>
+#include <maskwright/core/safetensors.h>
+#include <maskwright/models/model.h>
+#include <maskwright/models/recorder.h>
+#include <maskwright/models/widths.h>
+
+namespace maskwright {
+namespace {
+
+bool is_skipped(const ModelSpec& spec, const std::string& name) {
+  return !spec.skip_pretrained.empty() && std::regex_search(name, std::regex(spec.skip_pretrained));
+}
+
+void load_backbone(Model& model, const std::filesystem::path& file) {
+  const Tensors published = to_tensors(read_safetensors(file).tensors);
+  Tensors weights;
+  for (const auto& [name, own] : named_tensors(*model.backbone)) {
+    const std::vector<std::string> names = model.backbone->published_names(name);
+    if (names.empty() || name.ends_with("input_range") ||
+        is_skipped(model.spec.model, "backbone." + name))
+      continue;
+    const auto found =
+        std::ranges::find_if(names, [&](const std::string& n) { return published.contains(n); });
+    if (found == names.end()) {
+      refuse("{}: has no tensor {}; are these weights for {}?", file.string(), names[0],
+             model.spec.model.backbone);
+    }
+    Tensor weight = published.at(*found).to(at::kFloat);
+    if (model.spec.model.input_channels == 1 && weight.dim() == 4 && weight.size(1) == 3 &&
+        own.size(1) == 1) {
+      weight = weight.sum(1, /*keepdim=*/true);  // Grey is three equal channels.
+    }
+    if (weight.sizes() != own.sizes()) {
+      refuse("{}: {} is [{}], but {} wants [{}]", file.string(), *found,
+             fmt::join(weight.sizes(), ", "), model.spec.model.backbone,
+             fmt::join(own.sizes(), ", "));
+    }
+    weights[name] = weight;
+  }
+  assign_weights(*model.backbone, weights);
+}
+
+std::vector<std::string> names_of(const Classes& classes) {
+  std::vector<std::string> names;
+  for (const Category& category : classes) names.push_back(category.name);
+  return names;
+}
+
+std::string layer_of(const std::string& tensor) { return tensor.substr(0, tensor.rfind('.')); }
+
+// Fresh values for a layer, with the inputs that pruning left it.
+Tensor fresh_like(const Tensor& own, const Tensor& stored) {
+  const bool narrower = own.dim() >= 2 && stored.dim() == own.dim() && stored.size(1) < own.size(1);
+  return narrower ? own.detach().narrow(1, 0, stored.size(1)).clone() : own;
+}
+
+void load_checkpoint(Model& model, const std::filesystem::path& file) {
+  const Checkpoint checkpoint = read_checkpoint(file);
+  if (checkpoint.spec.model.backbone != model.spec.model.backbone) {
+    refuse("{}: its backbone is {}, but the spec's is {}; set model.backbone to match",
+           file.string(), checkpoint.spec.model.backbone, model.spec.model.backbone);
+  }
+  const bool same_classes = names_of(checkpoint.classes) == names_of(model.classes);
+  const Tensors stored = to_tensors(checkpoint.weights);
+  Tensors weights;
+  std::vector<std::string> fresh;
+  for (const auto& [name, own] : named_tensors(model)) {
+    const auto found = stored.find(name);
+    const bool replaced = model.is_class_tensor(name) && !same_classes;
+    if (found != stored.end() && !replaced && !is_skipped(model.spec.model, name) &&
+        is_narrowing(model, name, found->second, own)) {
+      weights[name] = found->second;
+      continue;
+    }
+    if (found != stored.end()) weights[name] = fresh_like(own, found->second);
+    const bool noted = !fresh.empty() && fresh.back() == layer_of(name);
+    if (!replaced && !noted && !name.ends_with("input_range")) fresh.push_back(layer_of(name));
+  }
+  assign_weights(model, weights);
+  try {
+    record(model);
+  } catch (const c10::Error& error) {
+    refuse(
+        "{}: its layers do not fit the spec's model ({}); leave the architecture keys as it has "
+        "them",
+        file.string(), error.what_without_backtrace());
+  }
+  if (!same_classes) {
+    log_info("{} has {} other classes, so the class layers are replaced by new ones for these {}",
+             file.string(), checkpoint.classes.size(), model.classes.size());
+  }
+  if (!fresh.empty())
+    log_warning("{}: these layers start afresh: {}", file.string(), fmt::join(fresh, ", "));
+}
+
+}  // namespace
+
+void load_pretrained(Model& model) {
+  const ModelSpec& spec = model.spec.model;
+  if (spec.pretrained == "none") return;
+  const std::string name =
+      spec.pretrained == "imagenet" ? model.backbone->imagenet_weights() : spec.pretrained;
+  if (name.empty()) {
+    refuse("model.pretrained: no ImageNet weights are known for {}; name a weights file, or none",
+           spec.backbone);
+  }
+  const std::filesystem::path file = find_weights(name);
+  is_checkpoint(file) ? load_checkpoint(model, file) : load_backbone(model, file);
+  log_info("starting from {}", name);
+}
+
+}  // namespace maskwright

@@ -1,0 +1,19 @@
+#include <maskwright/core/log.h>
+#include <maskwright/train/mask_rcnn_objective.h>
+#include <maskwright/train/objective.h>
+
+namespace maskwright {
+
+Objective make_objective(Model& model, Model* teacher) {
+  if (teacher != nullptr) {
+    if (teacher->spec.task != model.spec.task || teacher->classes.size() != model.classes.size()) {
+      refuse("train.distill.teacher: it must be a model of the same task with the same {} classes",
+             model.classes.size());
+    }
+    teacher->eval();
+  }
+  return [&detector = dynamic_cast<MaskRcnn&>(model), tutor = dynamic_cast<MaskRcnn*>(teacher)](
+             const Tensors& batch) { return mask_rcnn_pass(detector, batch, tutor).losses; };
+}
+
+}  // namespace maskwright
