@@ -1,14 +1,33 @@
+#include <filesystem>
+#include <set>
+
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
 
 namespace maskwright::cli {
+namespace {
+
+/// The arguments, last first as CLI11 takes them. Some of TAO's flags have several letters after
+/// one dash, which CLI11 cannot declare: verbs declare them with two, and here they get the second.
+std::vector<std::string> arguments_of(int argc, char** argv) {
+  static const std::set<std::string> kOneDash{"-pth", "-eq", "-pg", "-nf", "-el", "-np"};
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    const std::string argument = argv[i];
+    const bool one_dash = kOneDash.contains(argument.substr(0, argument.find('=')));
+    arguments.push_back(one_dash ? "-" + argument : argument);
+  }
+  return arguments;
+}
+
+}  // namespace
 
 int run(int argc, char** argv, const std::function<void(CLI::App&)>& describe) {
-  CLI::App app;
+  CLI::App app("", std::filesystem::path(argv[0]).filename());
   try {
     app.set_version_flag("--version", MASKWRIGHT_VERSION);
     describe(app);
-    app.parse(argc, argv);
+    app.parse(arguments_of(argc, argv));
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
     describe_check(*app.add_subcommand("check"));
     describe_spec(*app.add_subcommand("spec"));
     describe_shapes(*app.add_subcommand("shapes"));
+    describe_prune(*app.add_subcommand("prune"));
     describe_export(*app.add_subcommand("export"));
   });
 }

@@ -51,10 +51,6 @@ class InvertedResidual : public torch::nn::Module {
     squeeze_ = conv("squeeze", {.in = wide, .out = in / 4, .activation = Activation::kSilu});
     excite_ = conv("excite", {.in = in / 4, .out = wide, .activation = Activation::kSigmoid});
     project_ = conv("project", {.in = wide, .out = run.out, .norm = true});
-
-    // He's rule counts every output as seeing each input; here only one does.
-    const at::NoGradGuard no_grad;
-    depthwise_->weight.normal_(0, std::sqrt(2.0) / run.kernel);
   }
 
   Tensor forward(const Tensor& x) {
@@ -118,7 +114,7 @@ class EfficientNet : public Backbone {
   [[nodiscard]] std::vector<std::string> published_names(const std::string& name) const override {
     const size_t dot = name.rfind('.');
     const auto module = published_.find(name.substr(0, dot));
-    if (module == published_.end() || name.ends_with(".input_range")) return {};
+    if (module == published_.end()) return {};
     std::vector<std::string> names = module->second;
     for (std::string& published : names) published += name.substr(dot);
     return names;
