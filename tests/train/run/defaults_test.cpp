@@ -1,0 +1,115 @@
+#include <maskwright/data/dataset.h>
+#include <maskwright/tests/support/catch.h>
+#include <maskwright/train/run/defaults.h>
+
+namespace maskwright {
+namespace {
+
+/// Images of one size, each with one object of class 0.
+Dataset uniform_set(int images, cv::Size size, cv::Size2d object = {100, 100}) {
+  Dataset set;
+  set.classes = {{{"1"}, "common"}, {{"2"}, "other"}, {{"3"}, "rare"}};
+  for (int i = 0; i < images; ++i) {
+    set.images.push_back({.height = size.height,
+                          .width = size.width,
+                          .first_object = static_cast<uint32_t>(i),
+                          .object_count = 1});
+    set.objects.push_back({.box = {0, 0, object.width, object.height}, .image = i});
+  }
+  return set;
+}
+
+std::array<int, 2> chosen_size(const Dataset& set, const Machine& machine = {}) {
+  return *with_defaults({}, set, machine).data.image_size;
+}
+
+TEST_CASE("defaults leave nothing open, and keep what is given") {
+  Spec given;
+  given.task = GENERATE(TaskKind::kMaskRcnn, TaskKind::kUnet);
+  given.train.batch_size = 3;
+  const Dataset set = uniform_set(50, {640, 480});
+  const Spec spec = with_defaults(given, set, {.gpu = GENERATE(true, false)});
+  validate(spec);
+  CHECK(spec.train.batch_size == 3);
+  CHECK(differences(spec, with_defaults(spec, uniform_set(900, {99, 99}), {})).empty());
+
+  const std::string yaml = to_yaml(spec);
+  std::istringstream lines(yaml);
+  for (std::string line; std::getline(lines, line);) {
+    const bool stays = line.find("epochs:") != std::string::npos || line.starts_with("device:") ||
+                       line.starts_with("precision:");
+    INFO(line);
+    CHECK((stays || !line.ends_with(": auto")));
+  }
+}
+
+TEST_CASE("the image size follows the images and their objects") {
+  CHECK(chosen_size(uniform_set(9, {640, 480})) == std::array{512, 640});
+  CHECK(chosen_size(uniform_set(9, {6000, 3000})) == std::array{704, 1344});
+  CHECK(chosen_size(uniform_set(9, {4000, 4000})) == std::array{832, 832});
+  CHECK(chosen_size(uniform_set(9, {320, 256}, {10, 10})) == std::array{512, 640});
+  CHECK(chosen_size(uniform_set(9, {20, 9})) == std::array{64, 64});
+  CHECK(chosen_size(uniform_set(9, {640, 480}), {.gpu = false}) == std::array{256, 384});
+}
+
+TEST_CASE("the schedule follows the data, and the rate the global batch") {
+  const Dataset set = uniform_set(2000, {640, 480});
+  const TrainSpec one = with_defaults({}, set, {}).train;
+  const TrainSpec four = with_defaults({}, set, {.ranks = 4}).train;
+  CHECK(*four.learning_rate == Approx(2 * *one.learning_rate).epsilon(0.01));
+  CHECK(*four.steps == Approx(*one.steps / 4.0).margin(100));
+  CHECK(*with_defaults({}, uniform_set(200, {640, 480}), {}).train.steps < *one.steps);
+
+  Spec by_epochs;
+  by_epochs.train = {.epochs = 3, .batch_size = 5, .accumulate = 2};
+  CHECK(with_defaults(by_epochs, set, {.ranks = 2}).train.steps == 3 * 2000 / 20);
+}
+
+TEST_CASE("a small GPU gets a smaller batch") {
+  const Dataset set = uniform_set(9, {1344, 832});
+  CHECK(*with_defaults({}, set, {.gpu_memory = int64_t{6} << 30}).train.batch_size <
+        *with_defaults({}, set, {.gpu_memory = int64_t{80} << 30}).train.batch_size);
+}
+
+TEST_CASE("a rate that only SGD can take chooses SGD") {
+  const Dataset set = uniform_set(9, {640, 480});
+  Spec spec;
+  spec.train.learning_rate = 0.01;
+  CHECK(with_defaults(spec, set, {}).train.optimizer == OptimizerKind::kSgd);
+  spec.train.learning_rate = 1e-4;
+  CHECK(with_defaults(spec, set, {}).train.optimizer == OptimizerKind::kAdamW);
+}
+
+TEST_CASE("nothing is frozen without pretrained weights") {
+  Spec spec;
+  spec.model.pretrained = "none";
+  const ModelSpec model = with_defaults(spec, uniform_set(9, {640, 480}), {}).model;
+  CHECK(model.freeze_bn == false);
+  CHECK(model.freeze_blocks->empty());
+}
+
+TEST_CASE("anchors change only for objects that the usual ones miss") {
+  Spec spec;
+  spec.data.image_size = {512, 512};
+  const auto anchors = [&](cv::Size2d object) {
+    return with_defaults(spec, uniform_set(9, {512, 512}, object), {}).model.anchors;
+  };
+  CHECK(anchors({70, 120}).scale == 8);
+  CHECK(anchors({70, 120}).aspect_ratios->at(1) == std::array{1.0, 1.0});
+  CHECK(*anchors({12, 12}).scale <= 4);
+  const auto [width, height] = anchors({20, 200}).aspect_ratios->at(1);
+  CHECK(height / width == Approx(10).epsilon(0.01));
+}
+
+TEST_CASE("only rare classes are repeated") {
+  Dataset set = uniform_set(100, {640, 480});
+  for (int i = 0; i < 50; ++i) set.objects[i].category = 1;
+  CHECK(with_defaults({}, set, {}).data.repeat_threshold == 0);
+  set.objects[0].category = 2;
+  const double threshold = *with_defaults({}, set, {}).data.repeat_threshold;
+  CHECK(threshold > 0.01);
+  CHECK(threshold < 0.49);
+}
+
+}  // namespace
+}  // namespace maskwright
