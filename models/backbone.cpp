@@ -2,6 +2,7 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/models/backbone.h>
+#include <maskwright/models/encoders/encoders.h>
 #include <maskwright/models/resnet.h>
 
 namespace maskwright {
@@ -9,7 +10,7 @@ namespace {
 
 std::map<std::string, BackboneFactory>& registry() {
   static std::map<std::string, BackboneFactory> factories = [] {
-    std::map<std::string, BackboneFactory> built_in;
+    std::map<std::string, BackboneFactory> built_in = encoder_factories();
     for (const int depth : {10, 18, 34, 50, 101}) {
       built_in[fmt::format("resnet{}", depth)] = std::bind_front(make_resnet, depth);
     }

@@ -6,6 +6,7 @@
 #include <maskwright/models/layers.h>
 #include <maskwright/models/mask_rcnn.h>
 #include <maskwright/models/model.h>
+#include <maskwright/models/unet.h>
 #include <maskwright/models/widths.h>
 
 namespace maskwright {
@@ -74,7 +75,12 @@ void check_layers(Model& model) {
 
 std::shared_ptr<Model> build_model(const Spec& spec, const Classes& classes) {
   const SeededDraws draws(spec.seed);
-  const std::shared_ptr<Model> model = std::make_shared<MaskRcnn>(spec, classes);
+  std::shared_ptr<Model> model;
+  if (spec.task == TaskKind::kUnet) {
+    model = std::make_shared<Unet>(spec, classes);
+  } else {
+    model = std::make_shared<MaskRcnn>(spec, classes);
+  }
   freeze(*model->backbone, spec.model);
   if (spec.model.enable_qat) each_module<Layer>(*model, [](Layer& layer) { layer.enable_qat(); });
   return model;

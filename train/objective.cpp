@@ -1,6 +1,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/train/mask_rcnn_objective.h>
 #include <maskwright/train/objective.h>
+#include <maskwright/train/unet_objective.h>
 
 namespace maskwright {
 
@@ -10,8 +11,13 @@ Objective make_objective(Model& model, Model* teacher) {
       refuse("train.distill.teacher: it must be a model of the same task with the same {} classes",
              model.classes.size());
     }
+    if (teacher->spec.model.input_channels != model.spec.model.input_channels) {
+      refuse("train.distill.teacher: it takes {} channels, but model.input_channels is {}",
+             teacher->spec.model.input_channels, model.spec.model.input_channels);
+    }
     teacher->eval();
   }
+  if (model.spec.task == TaskKind::kUnet) return make_unet_objective(model, teacher);
   return [&detector = dynamic_cast<MaskRcnn&>(model), tutor = dynamic_cast<MaskRcnn*>(teacher)](
              const Tensors& batch) { return mask_rcnn_pass(detector, batch, tutor).losses; };
 }
