@@ -67,7 +67,8 @@ struct TrainSpec {
 
 struct EvaluateSpec {
   std::optional<int> batch_size;
-  int64_t max_images = 0;  // Score only the first so many; 0 is all.
+  int64_t max_images = 0;    // Score only the first so many; 0 is all.
+  int max_detections = 100;  // That count, for each image and class.
 };
 
 }  // namespace maskwright

@@ -248,6 +248,8 @@ std::vector<Field> fields_of(Spec& spec) {
   t.section("evaluate.");
   t.add("batch_size", &spec.evaluate.batch_size, kBatch, "Images run at once.");
   t.add("max_images", &spec.evaluate.max_images, kFromZero, "Score only the first so many; 0 is all.");
+  t.add("max_detections", &spec.evaluate.max_detections, kFromOne,
+        "Detections that count for each image and class; COCO takes 100.");
   return std::move(t.rows);
 }
 // clang-format on
