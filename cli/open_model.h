@@ -1,5 +1,8 @@
 #pragma once
 
+#include <CLI/CLI.hpp>
+
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -13,9 +16,14 @@ struct ModelArguments {
   std::filesystem::path model;  // A checkpoint, a run's folder or an .onnx file.
   std::filesystem::path spec;   // Optional: its data and run-time settings, never its architecture.
   std::vector<std::string> overrides;
+  int64_t images =
+      0;  // How many will be run, if known, so that a batch need not be mostly padding.
 };
 
 /// The predictor's `spec()` is the model's own, with the spec file and the overrides applied.
 [[nodiscard]] std::unique_ptr<Predictor> open_model(const ModelArguments& arguments);
+
+/// -m, -e and key=value.
+void add_model_options(CLI::App& app, ModelArguments& arguments);
 
 }  // namespace maskwright::cli

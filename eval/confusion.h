@@ -7,7 +7,8 @@
 
 namespace maskwright {
 
-/// One class's figures over all pixels. A ratio with nothing to divide by is -1.
+/// One class's figures over all pixels. Those of a class in neither truth nor prediction are -1, as
+/// is the recall of one that is not in the truth.
 struct PixelFigures {
   int64_t pixels = 0;  // In the truth.
   double iou = -1;

@@ -19,7 +19,7 @@ struct DrawOptions {
   bool captions = true;
 };
 
-/// RGB; the same for a class in every picture.
+/// RGB; the same for a class in every picture. With only one class, each object gets its own.
 [[nodiscard]] cv::Vec3b class_color(int index);
 
 [[nodiscard]] cv::Mat draw_detections(const cv::Mat& image, std::span<const Detection> detections,

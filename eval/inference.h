@@ -45,6 +45,9 @@ struct InferenceOptions {
   /// image's extension, and its stem is unique.
   std::function<void(const std::filesystem::path& name, const cv::Mat& image, const Prediction&)>
       on_image;
+
+  /// Told the images done so far and their total, on the calling thread.
+  std::function<void(int64_t done, int64_t total)> progress;
 };
 
 struct InferenceSummary {

@@ -12,9 +12,10 @@ namespace maskwright {
 /// Detections of categories that `truth` lacks are left out, with a warning.
 [[nodiscard]] Detections read_results(const std::filesystem::path& file, const Dataset& truth);
 
-/// With the data set's own ids, and numbers that read back the same.
+/// With the data set's own ids, and numbers that read back the same. `file_names` adds each
+/// image's `file_name` beside its id.
 void write_results(const std::filesystem::path& file, const Detections& detections,
-                   const Dataset& dataset);
+                   const Dataset& dataset, bool file_names = false);
 
 /// Scores a results file against an annotation file; masks too where the results have them. The
 /// Evaluation has the figures and curves, but not the detections.

@@ -40,7 +40,6 @@ struct CocoScores {
 
 struct ScoreOptions {
   int max_detections = 100;  // For each image and class. It stands for the 100 of ARmax100 too.
-  bool boxes = true;
   bool masks = true;
 };
 

@@ -6,6 +6,9 @@ int main(int argc, char** argv) {
     app.description("Trains, evaluates, prunes and exports Mask R-CNN and UNet.");
     app.require_subcommand(1);
     describe_train(*app.add_subcommand("train"));
+    describe_evaluate(*app.add_subcommand("evaluate"));
+    describe_score(*app.add_subcommand("score"));
+    describe_inference(*app.add_subcommand("inference"));
     describe_dataset_convert(*app.add_subcommand("dataset_convert"));
     describe_check(*app.add_subcommand("check"));
     describe_spec(*app.add_subcommand("spec"));

@@ -1,0 +1,83 @@
+#include <maskwright/cli/open_model.h>
+#include <maskwright/cli/progress.h>
+#include <maskwright/cli/verbs.h>
+#include <maskwright/core/log.h>
+#include <maskwright/eval/evaluate.h>
+#include <maskwright/eval/report/report.h>
+#include <maskwright/eval/results.h>
+
+namespace maskwright::cli {
+namespace {
+
+struct Flags {
+  ModelArguments model;
+  std::filesystem::path json;
+  std::filesystem::path results;
+  std::filesystem::path report;
+};
+
+ReportOptions report_options(const std::filesystem::path& model) {
+  const auto run = std::filesystem::is_directory(model) ? model : model.parent_path();
+  ReportOptions options{.title = model.string()};
+  if (std::filesystem::exists(run / "metrics.jsonl")) options.metrics = run / "metrics.jsonl";
+  return options;
+}
+
+void run_evaluate(const Flags& flags) {
+  const std::unique_ptr<Predictor> predictor = open_model(flags.model);
+  const Spec& spec = predictor->spec();
+  if (!is_given(spec.data.val)) {
+    refuse(
+        "{}: names no data.val to score; give a spec with -e, or data.val.annotations=FILE "
+        "data.val.images=FOLDER",
+        flags.model.model.string());
+  }
+  if (spec.task == TaskKind::kUnet && !flags.results.empty()) {
+    refuse(
+        "--results lists objects, which UNet does not find; `maskwright inference` writes its "
+        "masks");
+  }
+  const Dataset dataset = load_dataset(spec, spec.data.val, {.classes = predictor->classes()});
+  const Evaluation evaluation = evaluate(*predictor, dataset, {.progress = log_progress()});
+
+  if (evaluation.images < std::ssize(dataset.images)) {
+    log_info("evaluate.max_images leaves out {} images",
+             std::ssize(dataset.images) - evaluation.images);
+  }
+  log_info("scored {} images of {} in {:.2f} s, {:.1f} images/s", evaluation.images, dataset.name,
+           evaluation.seconds, static_cast<double>(evaluation.images) / evaluation.seconds);
+  fmt::print("{}", format_table(evaluation));
+  if (!flags.json.empty()) write_figures(flags.json, evaluation);
+  if (!flags.results.empty()) write_results(flags.results, evaluation.detections, dataset);
+  if (!flags.report.empty()) {
+    write_report(flags.report, evaluation, dataset, report_options(flags.model.model));
+    log_info("wrote {}", flags.report.string());
+  }
+}
+
+}  // namespace
+
+void describe_evaluate(CLI::App& app) {
+  const auto flags = std::make_shared<Flags>();
+  app.description("Runs a model over its validation data and prints how good it is.");
+  add_model_options(app, flags->model);
+  app.add_option("--json", flags->json, "Write the figures here")->type_name("FILE");
+  app.add_option("--results", flags->results, "Write the detections here, as COCO results")
+      ->type_name("FILE");
+  CLI::Option* report = app.add_option("--report", flags->report,
+                                       "Write a page on its errors; report.html by default")
+                            ->expected(0, 1)
+                            ->type_name("FILE");
+  app.callback([flags, report] {
+    // In `--report key=value`, the override is no file name.
+    if (const std::string next = flags->report.string();
+        next.find('=') != std::string::npos && !next.ends_with(".html")) {
+      flags->model.overrides.push_back(next);
+      flags->report.clear();
+    }
+    if (report->count() > 0 && flags->report.empty()) flags->report = "report.html";
+    run_evaluate(*flags);
+  });
+}
+
+}  // namespace maskwright::cli

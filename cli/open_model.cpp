@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
+
+#include <maskwright/cli/open_model.h>
+#include <maskwright/core/checkpoint.h>
+#include <maskwright/core/log.h>
+#include <maskwright/core/spec/differences.h>
+#include <maskwright/data/dataset.h>
+#include <maskwright/export/onnx_predictor.h>
+#include <maskwright/models/model_predictor.h>
+
+namespace maskwright::cli {
+namespace fs = std::filesystem;
+namespace {
+
+bool starts_with_any(const std::string& key, std::initializer_list<std::string_view> starts) {
+  return std::ranges::any_of(starts,
+                             [&](std::string_view start) { return key.starts_with(start); });
+}
+
+/// A checkpoint can run with another value; in an exported graph it is fixed.
+bool is_baked_by_export(const std::string& key) {
+  return starts_with_any(
+      key, {"data.image_size", "model.detection.", "model.rpn.test_", "model.rpn.min_size"});
+}
+
+bool is_run_time(const std::string& key, bool exported) {
+  if (is_baked_by_export(key)) return !exported;
+  return starts_with_any(key, {"device", "precision", "fast_path", "data.", "evaluate."});
+}
+
+bool only_trains(const std::string& key) {
+  return starts_with_any(key, {"seed", "train.", "model.pretrained", "model.skip_pretrained",
+                               "model.freeze_", "model.train_bn_affine", "model.rois_per_image"});
+}
+
+/// Takes the run-time settings that the file gives, and leaves the rest as the model has them.
+void apply_file(Spec& spec, const ModelArguments& arguments, bool exported) {
+  const Spec file = load_spec(arguments.spec, arguments.overrides);
+  if (is_given(file.data.val)) spec.data.val = file.data.val;
+  if (is_given(file.data.test)) spec.data.test = file.data.test;
+  std::vector<std::string> settings;
+  for (const Difference& given : differences(Spec{}, file)) {
+    if (starts_with_any(given.key, {"data.train.", "data.val.", "data.test."})) continue;
+    if (is_run_time(given.key, exported)) settings.push_back(given.key + "=" + given.new_value);
+  }
+  apply_overrides(spec, settings);
+}
+
+Spec run_time_spec(Spec spec, const ModelArguments& arguments, bool exported) {
+  // How it was trained says nothing about this machine.
+  spec.device = "auto";
+  if (spec.precision != Precision::kFp32) spec.precision = Precision::kAuto;
+  if (!arguments.spec.empty()) apply_file(spec, arguments, exported);
+
+  Spec wanted = spec;
+  const auto overrides = [&](std::string_view start) {
+    return std::ranges::any_of(arguments.overrides,
+                               [&](const std::string& one) { return one.starts_with(start); });
+  };
+  // Another kind of source replaces the model's own.
+  if (overrides("data.val.images=")) wanted.data.val.shards.clear();
+  if (overrides("data.val.shards=")) wanted.data.val.images.clear();
+  apply_overrides(wanted, arguments.overrides);
+  for (const Difference& change : differences(spec, wanted)) {
+    if (is_run_time(change.key, exported) || only_trains(change.key)) continue;
+    refuse("{}: has {} = {}, which cannot become {} {}", arguments.model.string(), change.key,
+           change.old_value, change.new_value,
+           is_baked_by_export(change.key) ? "once exported; export it again" : "once trained");
+  }
+  // These decide which layers the model is built of.
+  wanted.model.freeze_bn = spec.model.freeze_bn;
+  wanted.model.freeze_blocks = spec.model.freeze_blocks;
+  return wanted;
+}
+
+/// An exported model, with other data and settings than the spec in its file.
+class Respecified : public Predictor {
+ public:
+  Respecified(std::unique_ptr<Predictor> inner, Spec spec)
+      : inner_(std::move(inner)), spec_(std::move(spec)) {}
+
+  [[nodiscard]] const Spec& spec() const override { return spec_; }
+  [[nodiscard]] const Classes& classes() const override { return inner_->classes(); }
+  [[nodiscard]] int batch_size() const override { return inner_->batch_size(); }
+  [[nodiscard]] Allocator allocator() const override { return inner_->allocator(); }
+  std::future<Arrays> predict(const Array& images) override { return inner_->predict(images); }
+
+ private:
+  std::unique_ptr<Predictor> inner_;
+  Spec spec_;
+};
+
+fs::path checkpoint_in(const fs::path& folder) {
+  for (const char* name : {"best.safetensors", "last.safetensors"}) {
+    if (fs::exists(folder / name)) return folder / name;
+  }
+  refuse("{}: is a folder with neither best.safetensors nor last.safetensors", folder.string());
+}
+
+}  // namespace
+
+std::unique_ptr<Predictor> open_model(const ModelArguments& arguments) {
+  const fs::path& model = arguments.model;
+  if (model.extension() == ".onnx") {
+    std::unique_ptr<Predictor> exported = make_onnx_predictor(model);
+    Spec spec = run_time_spec(exported->spec(), arguments, true);
+    return std::make_unique<Respecified>(std::move(exported), std::move(spec));
+  }
+  Checkpoint checkpoint = read_checkpoint(fs::is_directory(model) ? checkpoint_in(model) : model);
+  checkpoint.training_state.clear();
+  checkpoint.spec = run_time_spec(checkpoint.spec, arguments, false);
+  constexpr int64_t kBatchSize = 8;
+  const int64_t images = arguments.images > 0 ? arguments.images : kBatchSize;
+  const int64_t fitting =
+      checkpoint.spec.data.tiles.enabled ? kBatchSize : std::min(images, kBatchSize);
+  return make_predictor(checkpoint, checkpoint.spec.evaluate.batch_size.value_or(fitting));
+}
+
+void add_model_options(CLI::App& app, ModelArguments& arguments) {
+  app.add_option("-m,--model", arguments.model, "A checkpoint, a run's folder or an .onnx file")
+      ->required()
+      ->type_name("MODEL");
+  app.add_option("-e,--spec", arguments.spec,
+                 "Data and run-time settings; the model's own by default")
+      ->type_name("SPEC");
+  app.add_option("overrides", arguments.overrides, "key=value, such as device=cpu");
+}
+
+}  // namespace maskwright::cli

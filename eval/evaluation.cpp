@@ -1,0 +1,184 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include <maskwright/core/files.h>
+#include <maskwright/data/ids.h>
+#include <maskwright/eval/evaluation.h>
+
+namespace maskwright {
+namespace {
+
+constexpr size_t kClassFigures[] = {0, 1, 2, 8};  // AP, AP50, AP75, ARmax100.
+
+std::string percent(double fraction) {
+  return fraction < 0 ? "-" : fmt::format("{:.1f}", 100 * fraction);
+}
+
+/// One line that cannot steer the terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return text;
+}
+
+using Table = std::vector<std::vector<std::string>>;
+
+/// The first column flush left, the others flush right.
+std::string align(const Table& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    text += fmt::format("{:<{}}", row[0], widths[0]);
+    for (size_t i = 1; i < row.size(); ++i) text += fmt::format("  {:>{}}", row[i], widths[i]);
+    text += '\n';
+  }
+  return text;
+}
+
+Table overall_table(const Evaluation& evaluation) {
+  const bool objects = evaluation.task == TaskKind::kMaskRcnn;
+  const size_t columns = objects ? kApNames.size() : evaluation.figures.size();
+  Table rows{{""}};
+  for (size_t i = 0; i < evaluation.figures.size(); ++i) {
+    if (i < columns) rows.front().push_back(evaluation.figures[i].first);
+    if (i % columns == 0) rows.push_back({!objects ? "pixels" : i == 0 ? "boxes" : "masks"});
+    rows.back().push_back(percent(evaluation.figures[i].second));
+  }
+  return rows;
+}
+
+Table class_table(const Evaluation& evaluation) {
+  Table rows{{"class", evaluation.task == TaskKind::kUnet ? "pixels" : "objects"}};
+  for (const auto& figure : evaluation.per_class.front().figures) rows[0].push_back(figure.first);
+  for (const ClassFigures& one : evaluation.per_class) {
+    if (one.figures.front().second < 0) continue;
+    rows.push_back({printable(one.category.name), std::to_string(one.count)});
+    for (const auto& figure : one.figures) rows.back().push_back(percent(figure.second));
+  }
+  return rows;
+}
+
+Table confusion_table(const Evaluation& evaluation) {
+  Table rows{{"truth \\ predicted"}};
+  for (int truth = 0; truth < evaluation.confusion.classes; ++truth) {
+    rows.front().push_back(printable(evaluation.per_class[truth].category.name));
+    rows.push_back({rows.front().back()});
+    for (int predicted = 0; predicted < evaluation.confusion.classes; ++predicted) {
+      rows.back().push_back(std::to_string(evaluation.confusion.at(truth, predicted)));
+    }
+  }
+  return rows;
+}
+
+std::string members_json(const Figures& figures, const char* separator) {
+  std::vector<std::string> members;
+  for (const auto& [name, value] : figures) {
+    members.push_back(fmt::format("\"{}\": {}", name, value));
+  }
+  return fmt::to_string(fmt::join(members, separator));
+}
+
+/// Keyed by name; where names repeat, the later ones have their id added.
+std::string per_class_json(const Evaluation& evaluation) {
+  std::set<std::string> keys;
+  std::vector<std::string> members;
+  for (const ClassFigures& one : evaluation.per_class) {
+    std::string key = one.category.name;
+    while (!keys.insert(key).second) key += fmt::format(" ({})", one.category.id.text);
+    members.push_back(fmt::format(R"(    {}: {{"id": {}, "{}": {}, {}}})", id_json({key, true}),
+                                  id_json(one.category.id),
+                                  evaluation.task == TaskKind::kUnet ? "pixels" : "objects",
+                                  one.count, members_json(one.figures, ", ")));
+  }
+  return fmt::format("{{\n{}\n  }}", fmt::join(members, ",\n"));
+}
+
+}  // namespace
+
+cv::Mat LabelledImage::labels() const {
+  cv::Mat image(size, CV_8UC1);
+  uint8_t* pixel = image.data;
+  for (size_t i = 0; i + 1 < runs.size(); i += 2) pixel = std::fill_n(pixel, runs[i + 1], runs[i]);
+  return image;
+}
+
+std::optional<double> Evaluation::figure(std::string_view name) const {
+  const auto found = std::ranges::find(figures, name, &Figures::value_type::first);
+  return found == figures.end() ? std::nullopt : std::optional(found->second);
+}
+
+Evaluation summarize(CocoScores scores, const Classes& classes) {
+  Evaluation evaluation;
+  for (size_t k = 0; k < classes.size(); ++k) {
+    evaluation.per_class.push_back({classes[k], scores.boxes.classes[k].objects, {}});
+  }
+  const auto add = [&](const ApScores& kind, const std::string& prefix) {
+    for (size_t i = 0; i < kApNames.size(); ++i) {
+      evaluation.figures.emplace_back(prefix + kApNames[i], kind.figures[i]);
+    }
+    for (size_t k = 0; k < classes.size(); ++k) {
+      for (const size_t i : kClassFigures) {
+        evaluation.per_class[k].figures.emplace_back(prefix + kApNames[i],
+                                                     kind.classes[k].figures[i]);
+      }
+    }
+  };
+  add(scores.boxes, "");
+  if (scores.masks) add(*scores.masks, "mask_");
+  evaluation.scores = std::move(scores);
+  return evaluation;
+}
+
+Evaluation summarize(Confusion confusion, const Classes& classes) {
+  Evaluation evaluation{.task = TaskKind::kUnet};
+  double right = 0;
+  double pixels = 0;
+  for (int k = 0; k < confusion.classes; ++k) {
+    const PixelFigures one = confusion.figures(k);
+    const Figures figures{
+        {"iou", one.iou}, {"dice", one.dice}, {"precision", one.precision}, {"recall", one.recall}};
+    evaluation.per_class.push_back({classes[k], one.pixels, figures});
+    right += static_cast<double>(confusion.at(k, k));
+    pixels += static_cast<double>(one.pixels);
+  }
+  evaluation.figures = {{"mean_iou", confusion.mean(&PixelFigures::iou)},
+                        {"mean_dice", confusion.mean(&PixelFigures::dice)},
+                        {"foreground_dice", confusion.mean(&PixelFigures::dice, 1)},
+                        {"mean_precision", confusion.mean(&PixelFigures::precision)},
+                        {"mean_recall", confusion.mean(&PixelFigures::recall)},
+                        {"pixel_accuracy", pixels == 0 ? -1 : right / pixels}};
+  evaluation.confusion = std::move(confusion);
+  return evaluation;
+}
+
+std::string format_table(const Evaluation& evaluation) {
+  constexpr int kWidestConfusion = 10;
+  std::string text;
+  if (!evaluation.per_class.empty()) text += align(class_table(evaluation)) + '\n';
+  if (evaluation.task == TaskKind::kUnet && evaluation.confusion.classes <= kWidestConfusion) {
+    text += align(confusion_table(evaluation)) + '\n';
+  }
+  return text + align(overall_table(evaluation));
+}
+
+void write_figures(const std::filesystem::path& file, const Evaluation& evaluation) {
+  std::string text =
+      fmt::format("{{\n  {},\n  \"per_class\": {}", members_json(evaluation.figures, ",\n  "),
+                  per_class_json(evaluation));
+  if (const Confusion& confusion = evaluation.confusion; confusion.classes > 0) {
+    std::vector<std::string> rows;
+    for (auto row = confusion.counts.begin(); row != confusion.counts.end();
+         row += confusion.classes) {
+      rows.push_back(fmt::format("    [{}]", fmt::join(row, row + confusion.classes, ", ")));
+    }
+    text += fmt::format(",\n  \"confusion\": [\n{}\n  ]", fmt::join(rows, ",\n"));
+  }
+  write_file(file, text + "\n}\n");
+}
+
+}  // namespace maskwright
