@@ -39,6 +39,12 @@ maskwright_tests(models LIBTORCH FOLDERS models losses)
 maskwright_tests(train LIBTORCH FOLDERS train)
 maskwright_tests(export LIBTORCH FOLDERS export)
 
+# Shows the tests in Python what the readers make of a file.
+add_executable(test-dump data/dump/main.cpp)
+maskwright_configure(test-dump)
+target_compile_options(test-dump PRIVATE -O0)
+target_link_libraries(test-dump PRIVATE maskwright_base)
+
 if(MASKWRIGHT_FUZZ)
   add_subdirectory(fuzz)
 endif()

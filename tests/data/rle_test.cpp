@@ -1,0 +1,71 @@
+#include <opencv2/imgproc.hpp>
+
+#include <maskwright/core/random.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/tests/support/catch.h>
+
+namespace maskwright {
+namespace {
+
+cv::Mat random_bitmap(cv::Size size, Random& random) {
+  cv::Mat bitmap(size, CV_8UC1);
+  const double change = random.uniform(0, 0.4);
+  bool value = random.chance(0.5);
+  for (int x = 0; x < size.width; ++x) {
+    for (int y = 0; y < size.height; ++y) bitmap.at<uint8_t>(y, x) = value ^= random.chance(change);
+  }
+  return bitmap;
+}
+
+bool same(const cv::Mat& a, const cv::Mat& b) { return cv::norm(a, b, cv::NORM_INF) == 0; }
+
+TEST_CASE("runs agree with their bitmaps") {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    Random random{seed};
+    const int width = 1 + static_cast<int>(random.below(20));
+    const cv::Size size(width, 1 + static_cast<int>(random.below(20)));
+    const cv::Mat a = random_bitmap(size, random);
+    const cv::Mat b = random_bitmap(size, random);
+    const Rle rle = bitmap_to_rle(a);
+    REQUIRE(runs_fill(rle.counts, size.height, size.width));
+    REQUIRE(same(rle_to_bitmap(rle), a));
+    REQUIRE(runs_area(rle.counts) == static_cast<uint64_t>(cv::countNonZero(a)));
+    std::vector<cv::Point> points;
+    cv::findNonZero(a, points);
+    const cv::Rect2d box = cv::boundingRect(points);
+    REQUIRE(runs_box(rle.counts, size.height) == Box{box.x, box.y, box.width, box.height});
+
+    std::vector<uint32_t> counts;
+    REQUIRE(decompress_runs(compress_runs(rle.counts), counts));
+    REQUIRE(counts == rle.counts);
+
+    REQUIRE(merge(rle, bitmap_to_rle(b)) == bitmap_to_rle(a | b));
+    REQUIRE(merge(rle, bitmap_to_rle(b), MergeOp::kIntersection) == bitmap_to_rle(a & b));
+    REQUIRE(merge(rle, bitmap_to_rle(b), MergeOp::kDifference) == bitmap_to_rle(a > b));
+
+    const cv::Rect window(size.width / 3, size.height / 2, (size.width + 1) / 2,
+                          (size.height + 1) / 2);
+    REQUIRE(same(rle_to_bitmap(rle, window), a(window)));
+    cv::Mat only_window = cv::Mat::zeros(size, CV_8UC1);
+    a(window).copyTo(only_window(window));
+    REQUIRE(bitmap_to_rle(a(window), window.tl(), size) == bitmap_to_rle(only_window));
+  }
+}
+
+TEST_CASE("text that is no compressed RLE adds no runs") {
+  for (const char* text : {"5 5", "5p", "o", "@", "oooooooooooo0", "\xff"}) {
+    std::vector<uint32_t> runs{7};
+    CHECK_FALSE(decompress_runs(text, runs));
+    CHECK(runs == std::vector<uint32_t>{7});
+  }
+}
+
+TEST_CASE("the longest runs survive compression") {
+  const std::vector<uint32_t> counts{0, 1U << 30U, 5, 1, 1U << 30U, 0};
+  std::vector<uint32_t> back;
+  REQUIRE(decompress_runs(compress_runs(counts), back));
+  CHECK(back == counts);
+}
+
+}  // namespace
+}  // namespace maskwright
