@@ -31,8 +31,7 @@ TEST_CASE("buckets pad less, hold their images and favour none") {
   const Dataset dataset = with_sizes(
       {{{640, 480}, 60}, {{480, 640}, 25}, {{640, 427}, 30}, {{500, 500}, 9}, {{900, 200}, 1}});
   const Sampler sampler(kCocoSized, dataset, 4, true);
-  CHECK(sampler.canvases() ==
-        std::vector<cv::Size>{{1344, 832}, {1248, 832}, {1120, 832}, {640, 832}});
+  CHECK(sampler.canvases() == std::vector<cv::Size>{{1344, 832}, {1120, 832}, {640, 832}});
   CHECK(sampler.draw(sampler.first_largest_batch()).bucket->canvas == cv::Size(1344, 832));
   for (int batch = 0; batch < 100; ++batch) {
     const Sampler::Draw draw = sampler.draw(batch);
