@@ -61,8 +61,12 @@ ConvWeights fold(const ConvWeights& weights, bool transposed) {
   const NormTensors& norm = weights.norm;
   if (!norm.weight.defined()) return weights;
   const Tensor scale = norm.weight * (norm.variance + norm.epsilon).rsqrt();
-  return {weights.weight * (transposed ? scale.view({1, -1, 1, 1}) : scale.view({-1, 1, 1, 1})),
-          norm.bias - norm.mean * scale};
+  // A transposed weight is [groups * inputs of a group, outputs of a group, k, k].
+  const Tensor& weight = weights.weight;
+  const int64_t groups = transposed ? scale.size(0) / weight.size(1) : 1;
+  Tensor factors = transposed ? scale.view({groups, -1, 1, 1}) : scale.view({-1, 1, 1, 1});
+  if (groups > 1) factors = factors.repeat_interleave(weight.size(0) / groups, 0);
+  return {weight * factors, norm.bias - norm.mean * scale};
 }
 
 Tensor activate(const Tensor& x, Activation activation) {
@@ -87,8 +91,8 @@ Tensor convolve(const Tensor& x, const ConvWeights& weights, const ConvGeometry&
   if (execution().fused && has_kernels(x) && is_stem(x, weight, geometry)) {
     return activate(convolve_stem(x, weights, residual, rectify), rest);
   }
-  if (can_fuse(x) && weight.size(0) % kernels::kLanes == 0 &&
-      weight.size(1) % kernels::kLanes == 0) {
+  if (can_fuse(x) && (!geometry.transposed || geometry.groups == 1) &&
+      weight.size(0) % kernels::kLanes == 0 && weight.size(1) % kernels::kLanes == 0) {
     return activate(fused_convolve(x, geometry.transposed ? fold(weights, true) : weights, geometry,
                                    residual, rectify),
                     rest);
