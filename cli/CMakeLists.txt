@@ -21,4 +21,7 @@ foreach(main ${mains})
   list(APPEND programs ${program})
 endforeach()
 set_target_properties(maskwright-maskwright PROPERTIES OUTPUT_NAME maskwright)
+# mold takes archive members that nothing calls, and with them over a hundred shared libraries that
+# take longer to load than a COCO-sized job takes to score.
+target_link_options(maskwright-score PRIVATE -fuse-ld=bfd)
 set(MASKWRIGHT_PROGRAMS ${programs} PARENT_SCOPE)
