@@ -1,3 +1,4 @@
+#include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -29,5 +30,15 @@ void log_line(LogLevel level, const std::string& message) {
 }
 
 void set_log_level(LogLevel level) { logger().set_level(to_spdlog(level)); }
+
+void log_to_file(const std::string& file) {
+  try {
+    logger().sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(file));
+  } catch (const spdlog::spdlog_ex& error) {
+    refuse("{}", error.what());
+  }
+  logger().set_pattern("%v");
+  logger().flush_on(spdlog::level::info);
+}
 
 }  // namespace maskwright

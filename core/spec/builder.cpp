@@ -140,10 +140,9 @@ void SpecBuilder::set(const std::string& key, const Value& value, const Origin& 
 
 void SpecBuilder::set_text(const std::string& key, const std::string& text, const Origin& origin) {
   const Field* field = find_field(fields_, key);
-  const bool is_null = text == "null" || (text.empty() && field == nullptr);
-  Value value = is_null ? Value() : Value::scalar(text);
+  Value value = text.empty() && field == nullptr ? Value() : Value::scalar(text);
   if (field == nullptr && text.starts_with('{')) value = parse_yaml(text, origin.place);
-  if (field != nullptr && shape_of(*field) == Shape::kList && !is_null && text != "auto") {
+  if (field != nullptr && shape_of(*field) == Shape::kList && text != "auto") {
     value = parse_list(text, origin.place);
   }
   set(key, value, origin);
@@ -153,7 +152,12 @@ void SpecBuilder::apply(const std::vector<std::string>& overrides) {
   auto inherited = std::exchange(places_, {});
   for (const std::string& override : overrides) {
     const auto [key, text] = split_override(override);
-    set_text(key, text, {"override", fs::current_path()});
+    const Origin origin{"override", fs::current_path()};
+    if (override == key + "=null") {
+      set(key, {}, origin);
+    } else {
+      set_text(key, text, origin);
+    }
   }
   drop_replaced(places_);
   places_.merge(inherited);

@@ -11,16 +11,16 @@ using namespace spec_detail;
 namespace {
 
 /// Settings that are valid but do nothing, which their writer cannot have meant.
-/// A TAO spec leaves nothing to `auto`, not even for the other task.
-void warn_of_idle_keys(Spec& spec, bool is_tao) {
+void warn_of_idle_keys(Spec& spec) {
   Spec defaults;
   const std::vector<Field> originals = fields_of(defaults);
   const std::vector<Field> fields = fields_of(spec);
   const bool unet = spec.task == TaskKind::kUnet;
   for (size_t i = 0; i < fields.size(); ++i) {
-    if (fields[i].scope == (unet ? Scope::kMaskRcnn : Scope::kUnet) &&
-        write_field(fields[i]) != write_field(originals[i]) &&
-        !(write_field(originals[i]) == "auto" && is_tao)) {
+    const std::string original = write_field(originals[i]);
+    // A saved spec has a value for every `auto`, whatever its task.
+    if (fields[i].scope == (unet ? Scope::kMaskRcnn : Scope::kUnet) && original != "auto" &&
+        write_field(fields[i]) != original) {
       log_warning("{} has no effect with task: {}", fields[i].key, unet ? "unet" : "mask_rcnn");
     }
   }
@@ -52,7 +52,7 @@ Spec load_spec(const fs::path& file, const std::vector<std::string>& overrides) 
     builder.apply(overrides);
   }
   builder.check();
-  warn_of_idle_keys(spec, task.has_value());
+  warn_of_idle_keys(spec);
   return spec;
 }
 

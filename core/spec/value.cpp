@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include <maskwright/core/spec/value.h>
@@ -123,10 +124,13 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
   const std::string wanted = lower_case(name.substr(0, 200));
   const auto cost = [&](const std::string& known) {
     const size_t whole = edit_distance(wanted, known);
-    const size_t last = abbreviates(last_part(wanted), last_part(known))
-                            ? (last_part(wanted) == last_part(known) ? 0 : 1)
-                            : edit_distance(last_part(wanted), last_part(known));
-    return std::pair(std::min(whole, last + 2), whole);
+    const std::string_view word = last_part(wanted);
+    const bool same_section = known.starts_with(wanted.substr(0, wanted.size() - word.size())) &&
+                              known.size() - last_part(known).size() == wanted.size() - word.size();
+    size_t moved = 2 + edit_distance(word, last_part(known));
+    if (word != last_part(known) && abbreviates(word, last_part(known)))
+      moved = same_section ? 1 : 3;
+    return std::tuple(std::min(whole, moved), moved, whole);
   };
   return *std::min_element(names.begin(), names.end(),
                            [&](const auto& a, const auto& b) { return cost(a) < cost(b); });

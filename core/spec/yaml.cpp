@@ -139,18 +139,22 @@ bool has_mixed_quotes(std::string_view line) {
   return open && line.find("”") != std::string_view::npos;
 }
 
-/// Faults that yaml-cpp would misread, or report on another line.
-void check_lines(std::string_view text, const std::string& source) {
+/// Refuses what yaml-cpp would misread or report on another line, and drops the indentation where
+/// it means nothing, since yaml-cpp takes no tab there either.
+std::string checked_lines(std::string_view text, const std::string& source) {
   const size_t first = text.find_first_not_of(" \t\r\n");
   const bool is_json = first != std::string_view::npos && text[first] == '{';
   std::istringstream lines{std::string(text)};
+  std::string checked;
   int number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
     if (line.find('\0') != std::string::npos) {
       refuse("{}:{}: is not UTF-8 text; save the spec as UTF-8", source, number);
     }
     const size_t start = line.find_first_not_of(" \t\r");
-    if (start == std::string::npos || line[start] == '#') continue;
+    const bool blank = start == std::string::npos || line[start] == '#';
+    checked += (blank ? "" : line.substr(is_json ? start : 0)) + '\n';
+    if (blank) continue;
     if (!is_json && line.find('\t') < start) {
       refuse("{}:{}: is indented with a tab; YAML wants spaces", source, number);
     }
@@ -159,6 +163,7 @@ void check_lines(std::string_view text, const std::string& source) {
     }
     if (has_mixed_quotes(line)) refuse_curly_quotes(source, number);
   }
+  return checked;
 }
 
 }  // namespace
@@ -167,9 +172,7 @@ Value parse_yaml(std::string_view text, const std::string& source) {
   if (text.size() > kMaxSpecBytes) {
     refuse("{}: is larger than the limit of {} bytes for a spec", source, kMaxSpecBytes);
   }
-  text = without_bom(text);
-  check_lines(text, source);
-  std::istringstream stream{std::string(text)};
+  std::istringstream stream(checked_lines(without_bom(text), source));
   TreeBuilder first(source);
   TreeBuilder second(source);
   try {
