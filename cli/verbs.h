@@ -23,5 +23,6 @@ void describe_spec(CLI::App& app);
 void describe_shapes(CLI::App& app);
 void describe_tao_mask_rcnn(CLI::App& app);
 void describe_tao_unet(CLI::App& app);
+void describe_tao_model(CLI::App& app);
 
 }  // namespace maskwright::cli

@@ -1,0 +1,121 @@
+#include <fmt/ranges.h>
+
+#include <charconv>
+
+#include <maskwright/cli/tao/verb.h>
+#include <maskwright/core/files.h>
+#include <maskwright/core/log.h>
+#include <maskwright/data/coco.h>
+#include <maskwright/data/image.h>
+#include <maskwright/data/parallel.h>
+#include <maskwright/data/shards/write.h>
+
+namespace maskwright::cli::tao {
+namespace fs = std::filesystem;
+namespace {
+
+struct ShardFlags : Verb {
+  ConvertOptions options{.shards = 256};
+};
+
+struct MaskFlags : Verb {
+  fs::path annotations;
+  size_t count = 0;
+};
+
+uint8_t pixel_value(const Dataset& dataset, const Category& category) {
+  const std::string& id = category.id.text;
+  uint8_t value = 0;
+  const auto [end, error] = std::from_chars(id.data(), id.data() + id.size(), value);
+  if (error != std::errc() || end != id.data() + id.size() || value == 0) {
+    refuse(
+        "{}: category {} has the id {}, but a mask's pixel needs one from 1 to 255; train from "
+        "the JSON itself, with data.train.annotations",
+        dataset.name, category.name, id);
+  }
+  return value;
+}
+
+/// Where objects overlap, the first one wins.
+cv::Mat paint_mask(const Dataset& dataset, const ImageRecord& image) {
+  cv::Mat mask = cv::Mat::zeros(image.size(), CV_8UC1);
+  const auto objects = dataset.objects_of(image);
+  for (auto object = objects.rbegin(); object != objects.rend(); ++object) {
+    mask.setTo(pixel_value(dataset, dataset.classes[object->category]),
+               rle_to_bitmap(dataset.rle_of(*object)));
+  }
+  return mask;
+}
+
+void convert_to_masks(const MaskFlags& flags) {
+  Faults faults;
+  Dataset dataset = read_coco(flags.annotations, {}, faults);
+  faults.log_warnings();
+  const size_t count = std::min(dataset.images.size(), flags.count > 0 ? flags.count : SIZE_MAX);
+
+  std::vector<fs::path> files;
+  std::map<fs::path, std::string> sources;
+  std::vector<std::string> skipped;
+  for (const ImageRecord& image : std::span(dataset.images).first(count)) {
+    if (image.size().empty()) {
+      refuse("{}: image {} has no width and height to make a mask of", dataset.name, image.id.text);
+    }
+    // Only the name's last part, so that no mask lands outside the folder.
+    files.push_back(flags.results_dir / (fs::path(image.name).stem().string() + ".png"));
+    if (const auto [other, fresh] = sources.emplace(files.back(), image.name); !fresh) {
+      refuse("{}: {} and {} would share the mask {}; rename one", dataset.name, other->second,
+             image.name, files.back().string());
+    }
+    for (const Object& object : dataset.objects_of(image)) {
+      (void)pixel_value(dataset, dataset.classes[object.category]);  // Before any file is written.
+      if (object.outline.kind != MaskKind::kNone) continue;
+      skipped.push_back(
+          to_json(JsonObject{{"image", to_json(image.name)},
+                             {"category", to_json(dataset.classes[object.category].name)},
+                             {"error", to_json("no segmentation")}}));
+    }
+  }
+  parallel_for(count,
+               [&](size_t i) { write_image(files[i], paint_mask(dataset, dataset.images[i])); });
+  write_file(flags.results_dir / "skipped_annotations_log.json",
+             fmt::format("[{}]\n", fmt::join(skipped, ",\n")));
+  log_info("wrote {} masks to {}; skipped {} annotations", count, flags.results_dir.string(),
+           skipped.size());
+}
+
+}  // namespace
+
+void describe_shard_convert(CLI::App& app) {
+  const auto flags = std::make_shared<ShardFlags>();
+  ConvertOptions& options = flags->options;
+  app.description("Writes a COCO data set as TFRecord shards.");
+  flags->add_flags(app, TaskKind::kMaskRcnn);
+  flags->results_dir = fs::temp_directory_path();
+  app.add_option("-i,--image_dir", options.images, "The folder of images")->required();
+  app.add_option("-a,--annotations_file", options.annotations, "The COCO JSON file")->required();
+  app.add_option("-o,--output_dir", options.output, "The folder for the shards")->required();
+  app.add_option("-t,--tag", options.tag, "Starts each shard's name; by default the JSON's stem");
+  app.add_option("-s,--num_shards", options.shards, "How many")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  app.add_option("-r,--results_dir", flags->results_dir, "The folder for status.json")
+      ->capture_default_str();
+  app.add_flag("--include_masks")->description("Always on, as in TAO");
+  app.callback([flags] {
+    flags->run("Conversion", [&](StatusLog& /*status*/) { convert_to_shards(flags->options); });
+  });
+}
+
+void describe_mask_convert(CLI::App& app) {
+  const auto flags = std::make_shared<MaskFlags>();
+  app.description("Writes a PNG mask of category ids for each image of a COCO data set.");
+  flags->add_flags(app, TaskKind::kUnet);
+  app.add_option("-f,--coco_file", flags->annotations, "The COCO JSON file")->required();
+  app.add_option("-r,--results_dir", flags->results_dir, "The folder for the masks")->required();
+  app.add_option("-n,--num_files", flags->count, "Convert only the first so many images");
+  app.callback([flags] {
+    flags->run("Conversion", [&](StatusLog& /*status*/) { convert_to_masks(*flags); });
+  });
+}
+
+}  // namespace maskwright::cli::tao

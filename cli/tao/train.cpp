@@ -1,0 +1,156 @@
+#include <chrono>
+#include <cmath>
+
+#include <maskwright/cli/tao/verb.h>
+#include <maskwright/core/checkpoint.h>
+#include <maskwright/core/files.h>
+#include <maskwright/core/log.h>
+#include <maskwright/train/run/ranks.h>
+#include <maskwright/train/train.h>
+
+namespace maskwright::cli::tao {
+namespace fs = std::filesystem;
+namespace {
+
+struct Flags : Verb {
+  std::string pretrained;
+  std::string model_name = "model";
+};
+
+/// Turns the trainer's progress into TAO's status lines and checkpoint names.
+class EpochReporter {
+ public:
+  EpochReporter(const Flags& flags, const TrainSpec& train, StatusLog& status)
+      : flags_(flags), train_(train), status_(status) {}
+
+  void on_progress(const Progress& progress) {
+    if (progress.kind == Progress::Kind::kTraining) on_training(progress);
+    if (progress.kind == Progress::Kind::kCheckpoint) on_checkpoint(progress);
+    if (progress.kind == Progress::Kind::kEvaluation && !flags_.is_unet()) {
+      for (const auto& [name, value] : progress.values) {
+        if (name != "val_loss") status_.kpi[name] = to_json(100 * value);
+      }
+      status_.write("RUNNING", "Evaluation metrics generated.");
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  [[nodiscard]] double epoch_steps(const Progress& progress) const {
+    if (train_.examples_per_epoch > 0 && train_.batch_size) {
+      return std::ceil(static_cast<double>(train_.examples_per_epoch) / *train_.batch_size /
+                       train_.accumulate);
+    }
+    return train_.epochs ? static_cast<double>(progress.steps) / *train_.epochs
+                         : static_cast<double>(progress.steps_per_epoch);
+  }
+
+  /// An epoch may end between two steps; the nearer one counts.
+  [[nodiscard]] int64_t epochs_done(const Progress& progress) const {
+    const auto done = (static_cast<double>(progress.step) + 0.5) / epoch_steps(progress);
+    return std::min(static_cast<int64_t>(done), last_epoch(progress));
+  }
+
+  [[nodiscard]] int64_t last_epoch(const Progress& progress) const {
+    const double counted = static_cast<double>(progress.steps) / epoch_steps(progress);
+    return static_cast<int64_t>(std::ceil(train_.epochs.value_or(counted)));
+  }
+
+  void on_training(const Progress& progress) {
+    const auto value = [&](const char* name) {
+      return progress.values.contains(name) ? progress.values.at(name) : NAN;
+    };
+    if (lines_++ == 0) {
+      first_step_ = progress.step;
+      started_ = Clock::now();
+    }
+    loss_sum_ += value("loss");
+    const bool last = progress.step >= progress.steps;
+    const int64_t epoch = last ? last_epoch(progress) : epochs_done(progress);
+    if (epoch <= reported_epoch_) return;
+    reported_epoch_ = epoch;
+
+    const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
+    const auto steps = static_cast<double>(std::max<int64_t>(1, progress.step - first_step_));
+    JsonObject line{
+        {"epoch", std::to_string(epoch)},
+        {"max_epoch", std::to_string(last_epoch(progress))},
+        {"time_per_epoch", to_json(clock_text(seconds / steps * epoch_steps(progress)))},
+        {flags_.is_unet() ? "ETA" : "eta", to_json(clock_text(progress.seconds_left))}};
+    status_.graphical["loss"] = to_json(value("loss"));
+    if (flags_.is_unet()) {
+      line["mini_batch_loss"] = to_json(value("loss"));
+      line["running_average_loss"] = to_json(loss_sum_ / static_cast<double>(lines_));
+      write_file(flags_.results_dir / "monitor.json", to_json(line));
+    } else {
+      status_.graphical["learning_rate"] = to_json(value("learning_rate"));
+    }
+    status_.write("RUNNING", "", line);
+  }
+
+  void on_checkpoint(const Progress& progress) const {
+    const auto name = [&](const char* unit, int64_t count) {
+      link_file(progress.checkpoint,
+                flags_.results_dir / fmt::format("model.{}-{}.tlt", unit, count));
+    };
+    name("epoch", epochs_done(progress));
+    // A script may name the last model after num_epochs, though the last epoch is a short one.
+    if (progress.step >= progress.steps) name("epoch", last_epoch(progress));
+    name("step", progress.step);  // TAO 3 and 4.
+  }
+
+  const Flags& flags_;
+  const TrainSpec& train_;
+  StatusLog& status_;
+  Clock::time_point started_;
+  int64_t first_step_ = 0;
+  int64_t reported_epoch_ = 0;
+  int64_t lines_ = 0;
+  double loss_sum_ = 0;
+};
+
+void run_train(Flags& flags, StatusLog& status) {
+  const fs::path& folder = flags.results_dir;
+  const bool writes_unet_files = flags.is_unet() && ranks_from_environment().rank == 0;
+  if (writes_unet_files) log_to_file(folder / "output.log");
+  if (!flags.pretrained.empty()) {
+    flags.overrides.insert(flags.overrides.begin(), "model.pretrained=" + flags.pretrained);
+  }
+  const Spec spec = flags.load_spec();
+  EpochReporter reporter(flags, spec.train, status);
+  const TrainResult result = train(spec, {folder, flags.gpus, [&](const Progress& progress) {
+                                            reporter.on_progress(progress);
+                                            return true;
+                                          }});
+  if (!result.finished) {
+    throw std::runtime_error(
+        fmt::format("stopped and saved at step {}; the same command resumes", result.step));
+  }
+  if (!writes_unet_files) return;
+  link_file(result.last, folder / "weights" / (flags.model_name + ".tlt"));
+  write_file(folder / "experiment_spec.txt", read_file(flags.spec));
+  write_class_mapping(folder, spec, read_checkpoint_header(result.last).classes);
+}
+
+}  // namespace
+
+void describe_train(CLI::App& app, TaskKind task) {
+  const auto flags = std::make_shared<Flags>();
+  app.description("Trains a model, or resumes the run in the folder.");
+  flags->add_flags(app, task);
+  flags->add_spec(app, "-e,--experiment_spec_file")->required();
+  app.add_option(flags->is_unet() ? "-r,--results_dir" : "-d,--model_dir", flags->results_dir,
+                 "The run's folder")
+      ->required();
+  if (flags->is_unet()) {
+    app.add_option("-m,--pretrained_model_file", flags->pretrained,
+                   "A checkpoint, pruned or not, a weights file, a hub name or imagenet");
+    app.add_option("-n,--model_name", flags->model_name, "The model becomes weights/NAME.tlt")
+        ->capture_default_str();
+  }
+  app.callback(
+      [flags] { flags->run("Training", [&](StatusLog& status) { run_train(*flags, status); }); });
+}
+
+}  // namespace maskwright::cli::tao

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <maskwright/cli/tao/status.h>
+#include <maskwright/core/predictor.h>
+
+namespace maskwright::cli::tao {
+
+/// What all of TAO's verbs share: the launcher's flags, a spec, overrides and status.json.
+struct Verb {
+  TaskKind task = TaskKind::kMaskRcnn;
+  std::filesystem::path spec;
+  std::vector<std::string> overrides;
+  std::filesystem::path results_dir;  // Holds status.json; empty writes none.
+  int gpus = 1;
+  std::vector<int> gpu_index;
+  bool use_amp = false;
+  bool launch_blocking = false;
+  std::string log_file;
+
+  [[nodiscard]] bool is_unet() const { return task == TaskKind::kUnet; }
+
+  /// Adds the launcher's flags to `app`. This must outlive the parsing.
+  void add_flags(CLI::App& app, TaskKind verb_task);
+
+  /// Also adds `-e` under these names, and the overrides.
+  CLI::Option* add_spec(CLI::App& app, const std::string& names);
+
+  /// Does `work` between a STARTED line and a SUCCESS or FAILURE line about `activity`.
+  void run(const std::string& activity, const std::function<void(StatusLog&)>& work);
+
+  [[nodiscard]] Spec load_spec() const;
+  [[nodiscard]] std::unique_ptr<Predictor> open_model(const std::filesystem::path& model) const;
+
+  /// Refuses a spec or a model of the other task.
+  void check_task(const Spec& found, const std::filesystem::path& file) const;
+};
+
+/// Accepts a flag of TAO's that does nothing here, and says so and why when it is given.
+void add_idle_option(CLI::App& app, const std::string& names, const std::string& why);
+void add_idle_flag(CLI::App& app, const std::string& names, const std::string& why);
+
+/// Gives `file` a second name, replacing what had it.
+void link_file(const std::filesystem::path& file, const std::filesystem::path& name);
+
+/// TAO's prune and export never replace a file.
+void refuse_to_overwrite(const std::filesystem::path& file);
+
+[[nodiscard]] double megabytes(const std::filesystem::path& file);
+
+/// The names in a UNet's spec that make up class `label`, its own first.
+[[nodiscard]] std::vector<std::string> merged_names(const Spec& spec, const Classes& classes,
+                                                    size_t label);
+
+/// Writes target_class_id_mapping.json into `folder`.
+void write_class_mapping(const std::filesystem::path& folder, const Spec& spec,
+                         const Classes& classes);
+
+void describe_shard_convert(CLI::App& app);
+void describe_mask_convert(CLI::App& app);
+void describe_train(CLI::App& app, TaskKind task);
+void describe_evaluate(CLI::App& app, TaskKind task);
+void describe_inference(CLI::App& app, TaskKind task);
+void describe_prune(CLI::App& app, TaskKind task);
+void describe_export(CLI::App& app, TaskKind task);
+
+}  // namespace maskwright::cli::tao
