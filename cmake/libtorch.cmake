@@ -15,3 +15,8 @@ if(MASKWRIGHT_CUDA)
   target_link_libraries(maskwright::libtorch INTERFACE
     ${MASKWRIGHT_TORCH_DIR}/lib/libtorch_cuda.so ${MASKWRIGHT_TORCH_DIR}/lib/libc10_cuda.so)
 endif()
+
+# Clang 18 changed how some template names are mangled, and LibTorch is built with GCC.
+set(MASKWRIGHT_TORCH_OPTIONS
+  "$<$<AND:$<COMPILE_LANG_AND_ID:CXX,Clang>,$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,18>>:-fclang-abi-compat=17>")
+target_compile_options(maskwright::libtorch INTERFACE ${MASKWRIGHT_TORCH_OPTIONS})
