@@ -89,7 +89,7 @@ void with_peers(const Ranks& ranks, const Call& call) {
 void take_largest(c10d::Backend& backend, std::vector<int64_t>& values) {
   std::vector<at::Tensor> tensors{at::tensor(values, at::kLong)};
   backend.allreduce(tensors, {.reduceOp = c10d::ReduceOp::MAX})->wait();
-  std::copy_n(tensors[0].const_data_ptr<int64_t>(), values.size(), values.begin());
+  std::copy_n(tensors[0].data_ptr<int64_t>(), values.size(), values.begin());
 }
 
 }  // namespace
