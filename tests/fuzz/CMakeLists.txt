@@ -1,0 +1,11 @@
+# Each NAME.cpp becomes the libFuzzer program fuzz-NAME. scripts/fuzz builds and runs them.
+add_custom_target(fuzzers)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(fuzz-${name} ${source})
+  maskwright_configure(fuzz-${name})
+  target_link_libraries(fuzz-${name} PRIVATE maskwright_base)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz-${name})
+endforeach()
