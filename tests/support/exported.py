@@ -1,0 +1,96 @@
+"""Helpers for the tests of export."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from pycocotools import mask as coco_mask
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+FORBIDDEN = {"If", "Loop", "Scan", "NonZero", "BatchNormalization", "Shape", "Range", "Unique"}
+
+
+def load_checked(file: Path) -> onnx.ModelProto:
+    """Loads an export, and holds it to ONNX's checker and to TensorRT's limits."""
+    model = onnx.load(file)
+    onnx.checker.check_model(model, full_check=True)
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        assert node.op_type not in FORBIDDEN
+        assert node.domain == "" or node.op_type == "EfficientNMS_TRT"
+        if node.op_type == "TopK":
+            assert onnx.numpy_helper.to_array(constants[node.input[1]]).item() < 3840
+        if node.op_type == "RoiAlign":
+            assert onnx.helper.get_node_attr_value(node, "sampling_ratio") > 0
+    return model
+
+
+def shapes_of(values: Any) -> dict[str, list[int]]:
+    return {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in values}
+
+
+def run_onnx(model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Runs a model with ONNX Runtime's own defaults."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def cut_out(model: onnx.ModelProto, kinds: set[str]) -> tuple[onnx.ModelProto, list[Any]]:
+    """Removes the nodes of some kinds: what they read becomes outputs, what they made inputs."""
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    graph = model.graph
+    removed = [node for node in graph.node if node.op_type in kinds]
+    for node in removed:
+        graph.node.remove(node)
+    return model, removed
+
+
+def read_checkpoint(file: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    with safe_open(file, "numpy") as contents:
+        names = contents.keys()
+        return {name: contents.get_tensor(name) for name in names}, contents.metadata()
+
+
+def write_checkpoint(file: Path, weights: dict[str, np.ndarray], metadata: dict[str, str]) -> Path:
+    save_file(weights, file, metadata)
+    return file
+
+
+def printed_difference(stderr: str) -> dict[str, float]:
+    """What export says of its own run beside the checkpoint."""
+    found = re.search(
+        r"boxes (?P<box>\S+) px, scores (?P<score>\S+), mask logits (?P<mask>\S+); "
+        r"(?P<detections>\d+) detections, (?P<unmatched>\d+) without",
+        stderr,
+    )
+    assert found, stderr
+    return {name: float(number) for name, number in found.groupdict().items()}
+
+
+def assert_same_results(expected_file: Path, actual_file: Path) -> None:
+    """Two COCO results files hold the same detections, and some are confident."""
+    expected = json.loads(expected_file.read_text())
+    actual = json.loads(actual_file.read_text())
+    assert sum(result["score"] > 0.5 for result in expected) >= 3
+    assert len(actual) == len(expected)
+    for result in expected:
+        key = (result["image_id"], result["category_id"])
+        partner = min(
+            (other for other in actual if (other["image_id"], other["category_id"]) == key),
+            key=lambda other: np.abs(np.subtract(other["bbox"], result["bbox"])).max(),
+        )
+        np.testing.assert_allclose(partner["bbox"], result["bbox"], atol=0.02)
+        np.testing.assert_allclose(partner["score"], result["score"], atol=1e-3)
+        assert ("segmentation" in partner) == ("segmentation" in result)
+        if "segmentation" in result:
+            ours, theirs = (coco_mask.decode(r["segmentation"]) for r in (partner, result))
+            assert (ours != theirs).sum() <= 2
