@@ -1,5 +1,6 @@
 """Helpers for the tests of export."""
 
+import configparser
 import json
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from PIL import Image
 from pycocotools import mask as coco_mask
 from safetensors import safe_open
 from safetensors.numpy import save_file
@@ -44,14 +46,43 @@ def run_onnx(model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> dict[str,
     return dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def cut_out(model: onnx.ModelProto, kinds: set[str]) -> tuple[onnx.ModelProto, list[Any]]:
-    """Removes the nodes of some kinds: what they read becomes outputs, what they made inputs."""
-    model = onnx.ModelProto.FromString(model.SerializeToString())
+def cut_out(model: onnx.ModelProto, node: onnx.NodeProto, results: list[np.ndarray]) -> None:
+    """Removes a node. What it read becomes outputs, and what it made inputs like `results`."""
     graph = model.graph
-    removed = [node for node in graph.node if node.op_type in kinds]
-    for node in removed:
-        graph.node.remove(node)
-    return model, removed
+    made = {name for other in graph.node for name in other.output}
+    made -= {output.name for output in graph.output}
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.input if name in made)
+    for name, result in zip(node.output, results, strict=True):
+        kind = onnx.helper.np_dtype_to_tensor_dtype(result.dtype)
+        graph.input.append(onnx.helper.make_tensor_value_info(name, kind, result.shape))
+    graph.node.remove(node)
+
+
+def all_values(model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Every tensor that a model computes."""
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    known = {output.name for output in model.graph.output}
+    names = [name for node in model.graph.node for name in node.output if name not in known]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    return run_onnx(model, inputs)
+
+
+def read_config(file: Path) -> dict[str, str]:
+    """The [property] group of an nvinfer config."""
+    parser = configparser.ConfigParser(interpolation=None, delimiters="=")
+    parser.read(file)
+    return dict(parser["property"])
+
+
+def nvinfer_input(config: dict[str, str], pictures: list[Image.Image]) -> np.ndarray:
+    """What nvinfer makes of pictures that already have the network's size."""
+    mode = "L" if config["model-color-format"] == "2" else "RGB"
+    pixels = np.stack([np.atleast_3d(picture.convert(mode)) for picture in pictures])
+    if config["model-color-format"] == "1":
+        pixels = pixels[..., ::-1]
+    offsets = np.array(config["offsets"].split(";"), float)
+    scaled = float(config["net-scale-factor"]) * (pixels - offsets)
+    return scaled.transpose(0, 3, 1, 2).astype(np.float32)
 
 
 def read_checkpoint(file: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
