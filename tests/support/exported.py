@@ -123,5 +123,6 @@ def assert_same_results(expected_file: Path, actual_file: Path) -> None:
         np.testing.assert_allclose(partner["score"], result["score"], atol=1e-3)
         assert ("segmentation" in partner) == ("segmentation" in result)
         if "segmentation" in result:
-            ours, theirs = (coco_mask.decode(r["segmentation"]) for r in (partner, result))
-            assert (ours != theirs).sum() <= 2
+            masks = [partner["segmentation"], result["segmentation"]]
+            union, shared = (coco_mask.area(coco_mask.merge(masks, both)) for both in (0, 1))
+            assert union - shared <= 2
