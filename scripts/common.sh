@@ -31,3 +31,19 @@ job_count() {
   awk -v cores="$(nproc)" '/^MemTotal/ {
     jobs = int($2 / 2e6); print (jobs < 1 ? 1 : jobs < cores ? jobs : cores) }' /proc/meminfo
 }
+
+make_venv() { [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"; }
+
+# pip_install NAME ARGUMENT...: runs pip, unless it has already run with the same requirements.
+pip_install() {
+  local stamp=$venv/$1.stamp argument wanted
+  shift
+  wanted=$(for argument in "$@"; do
+    if [[ -f $argument ]]; then cat "$argument"; else echo "$argument"; fi
+  done)
+  [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
+  make_venv
+  say "pip install $*"
+  "$venv/bin/python" -m pip install --disable-pip-version-check "$@" >&2
+  echo "$wanted" >"$stamp"
+}

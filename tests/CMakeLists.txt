@@ -45,6 +45,16 @@ maskwright_configure(test-dump)
 target_compile_options(test-dump PRIVATE -O0)
 target_link_libraries(test-dump PRIVATE maskwright_base)
 
+# Small programs through which the Python tests reach what no verb shows.
+add_executable(probe-report probes/report.cpp)
+maskwright_configure(probe-report)
+target_link_libraries(probe-report PRIVATE maskwright_base)
+add_library(probe-mask-rcnn-objects OBJECT probes/mask_rcnn.cpp)
+maskwright_configure(probe-mask-rcnn-objects)
+maskwright_use_libtorch(probe-mask-rcnn-objects)
+add_executable(probe-mask-rcnn)
+target_link_libraries(probe-mask-rcnn PRIVATE probe-mask-rcnn-objects maskwright)
+
 if(MASKWRIGHT_FUZZ)
   add_subdirectory(fuzz)
 endif()
