@@ -6,6 +6,7 @@
 #include <maskwright/data/image.h>
 #include <maskwright/eval/report/contact_sheet.h>
 #include <maskwright/train/run/defaults.h>
+#include <maskwright/train/run/inherit.h>
 
 namespace maskwright::cli {
 namespace {
@@ -17,7 +18,10 @@ struct CheckFlags {
 };
 
 void check(const CheckFlags& flags) {
-  const Spec given = load_spec(flags.spec, flags.overrides);
+  Spec given = load_spec(flags.spec, flags.overrides);
+  if (is_checkpoint(given.model.pretrained)) {
+    given = inherit_architecture(given, read_checkpoint_header(given.model.pretrained));
+  }
   const DataCheck found = check_data(given);
   fmt::print("{}{}", describe_faults(found), describe_classes(given.task, found));
   if (found.train.has_examples()) {

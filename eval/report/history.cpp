@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <set>
 
 #include <maskwright/eval/report/history.h>
 
@@ -44,8 +45,12 @@ Html loss_chart(const std::vector<Series>& series) {
   return line_chart(series, {.x_label = "step", .y_max = top});
 }
 
+// An objective names its losses as it likes, so they are told by what they are not.
 bool is_named_loss(const std::string& key) {
-  return key.ends_with("_loss") || key.starts_with("loss_");
+  static const std::set<std::string> kOthers{"step",          "epoch",         "loss",
+                                             "learning_rate", "gradient_norm", "images_per_s",
+                                             "seconds",       "skipped_steps", "unreadable_images"};
+  return !kOthers.contains(key);
 }
 
 void add_finding(Page& page, const std::string& label, const std::vector<Point>& scores) {
