@@ -36,6 +36,12 @@ uint8_t pixel_value(const Dataset& dataset, const Category& category) {
   return value;
 }
 
+/// The image's name with its folders, unless those lead out of the output folder.
+fs::path mask_name(const ImageRecord& image) {
+  const fs::path name = fs::path(image.name).lexically_normal().replace_extension(".png");
+  return name.is_absolute() || *name.begin() == ".." ? name.filename() : name;
+}
+
 /// Where objects overlap, the first one wins.
 cv::Mat paint_mask(const Dataset& dataset, const ImageRecord& image) {
   cv::Mat mask = cv::Mat::zeros(image.size(), CV_8UC1);
@@ -60,8 +66,7 @@ void convert_to_masks(const MaskFlags& flags) {
     if (image.size().empty()) {
       refuse("{}: image {} has no width and height to make a mask of", dataset.name, image.id.text);
     }
-    // Only the name's last part, so that no mask lands outside the folder.
-    files.push_back(flags.results_dir / (fs::path(image.name).stem().string() + ".png"));
+    files.push_back(flags.results_dir / mask_name(image));
     if (const auto [other, fresh] = sources.emplace(files.back(), image.name); !fresh) {
       refuse("{}: {} and {} would share the mask {}; rename one", dataset.name, other->second,
              image.name, files.back().string());

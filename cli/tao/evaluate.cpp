@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <maskwright/cli/progress.h>
 #include <maskwright/cli/tao/verb.h>
 #include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
@@ -72,7 +73,7 @@ void run_evaluate(const Flags& flags, StatusLog& status) {
   const Spec& spec = predictor->spec();
   if (!is_given(spec.data.val)) refuse("the spec names no validation data to score on");
   const Evaluation evaluation =
-      evaluate(*predictor, load_dataset(spec, spec.data.val, {.classes = predictor->classes()}));
+      evaluate(*predictor, load_dataset(spec, spec.data.val, {.classes = predictor->classes()}), {.progress = log_progress()});
   log_line(LogLevel::kInfo, format_table(evaluation));
   if (flags.is_unet()) {
     report_unet(flags, *predictor, evaluation.confusion, status);

@@ -34,11 +34,12 @@ def work(shapes, root, tmp_path):
     coco["images"] = coco["images"][:4]
     ids = {image["id"] for image in coco["images"]}
     coco["annotations"] = [a for a in coco["annotations"] if a["image_id"] in ids]
-    for name in ("train.json", "val.json"):
-        (tmp_path / name).write_text(json.dumps(coco))
     (tmp_path / "images").mkdir()
     for image in coco["images"]:
         shutil.copy(shapes / "images" / image["file_name"], tmp_path / "images")
+        image["file_name"] = image["file_name"].split("/")[-1]
+    for name in ("train.json", "val.json"):
+        (tmp_path / name).write_text(json.dumps(coco))
     shutil.copytree(root / "tests/core/specs", tmp_path, dirs_exist_ok=True)
     return tmp_path
 
@@ -60,7 +61,7 @@ def test_mask_rcnn_workflow(tao, work):
     assert epochs[-1]["graphical"]["learning_rate"] == pytest.approx(0.002 * 0.02)
     assert (work / "run/model.epoch-1.tlt").samefile(work / "run/model.step-3.tlt")
 
-    printed = tao("mask_rcnn evaluate -e mask_rcnn.txt -m run/model.epoch-2.tlt -r scores").stdout
+    printed = tao("mask_rcnn evaluate -e mask_rcnn.txt -m run/model.epoch-2.tlt -r scores eval_samples=4").stdout
     scores = last_kpi(work / "scores")
     assert len(scores) == 24 and f"mask_AP50: {scores['mask_AP50']:.9f}" in printed
     assert last_kpi(work / "run") == pytest.approx({k: 100 * v for k, v in scores.items()})
@@ -128,6 +129,17 @@ def test_unet_workflow(tao, work):
     for image in (work / "images").iterdir():
         labels = Image.open(work / f"out/mask_labels_tlt/{image.stem}.png")
         assert labels.size == Image.open(image).size and np.max(labels) <= 2
+
+
+def test_masks_keep_their_folders_and_stay_in_the_output(tao, work):
+    coco = json.loads((work / "train.json").read_text())
+    names = ["day1/a.rf.1.jpg", "day2/a.rf.1.jpg", "../b.jpg", f"{work}/c.jpg"]
+    for image, name in zip(coco["images"], names, strict=True):
+        image["file_name"] = name
+    (work / "train.json").write_text(json.dumps(coco))
+    tao("unet dataset_convert -f train.json -r masks")
+    masks = sorted(str(p.relative_to(work / "masks")) for p in (work / "masks").rglob("*.png"))
+    assert masks == ["b.png", "c.png", "day1/a.rf.1.png", "day2/a.rf.1.png"]
 
 
 def test_weights_that_cannot_be_loaded_name_the_way_forward(tao, work):
