@@ -40,6 +40,7 @@ class Canvas {
       : options_(options), own_size_(image.size()) {
     const int side = std::max(image.cols, image.rows);
     scale_ = options.max_side > 0 ? std::min(1.0, static_cast<double>(options.max_side) / side) : 1;
+    scale_ = std::max(scale_, static_cast<double>(options.min_side) / side);
     const cv::Size size(std::max(1, cvRound(image.cols * scale_)),
                         std::max(1, cvRound(image.rows * scale_)));
     cv::resize(image, picture_, size, 0, 0, cv::INTER_AREA);

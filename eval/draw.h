@@ -13,6 +13,7 @@ namespace maskwright {
 struct DrawOptions {
   double threshold = 0.5;  // Detections that score less are not drawn.
   int max_side = 0;        // Shrink the picture to this before drawing, so that text stays sharp.
+  int min_side = 0;        // Or enlarge it to this, so that text does not hide it.
   double opacity = 0.4;    // Of masks.
   bool masks = true;
   bool boxes = true;

@@ -203,7 +203,9 @@ class Loop {
         monitor_->on_evaluation(state_.step, figures, state_.best_step == state_.step);
       }
     }
-    if (monitor_ != nullptr) validator_.write_report();
+    if (monitor_ == nullptr) return;
+    validator_.write_report();
+    monitor_->on_predictions(state_.step, [&] { return validator_.draw_predictions(); });
   }
 
   /// Only warns of a failure: a disk that is full now may have room by the next checkpoint.

@@ -5,6 +5,7 @@
 #include <maskwright/core/ops/device.h>
 #include <maskwright/data/loader.h>
 #include <maskwright/eval/evaluate.h>
+#include <maskwright/eval/report/contact_sheet.h>
 #include <maskwright/eval/report/report.h>
 #include <maskwright/models/model_predictor.h>
 #include <maskwright/train/objective.h>
@@ -68,6 +69,8 @@ std::map<std::string, double> Validator::score(const Model& model, const Optimiz
   }
   return nlohmann::json::parse(group_.gather(nlohmann::json(figures).dump()).front());
 }
+
+cv::Mat Validator::draw_predictions() const { return prediction_sheet(evaluation_, dataset()); }
 
 void Validator::write_report() const {
   const std::string run = std::filesystem::weakly_canonical(plan_.folder.path).filename();

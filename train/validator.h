@@ -23,6 +23,8 @@ class Validator {
 
   /// Writes report.html for the last `score`; a failure only warns.
   void write_report() const;
+  /// A few images of the last `score`.
+  [[nodiscard]] cv::Mat draw_predictions() const;
 
  private:
   void copy_weights(const Model& model, const Optimizer& optimizer);

@@ -15,6 +15,7 @@ constexpr int kColumns = 4;
 constexpr int kRows = 4;
 constexpr int kCellSide = 440;
 constexpr int kGap = 6;
+constexpr DrawOptions kCell{.max_side = kCellSide, .min_side = kCellSide};
 
 // An object's mask over a batch's image of `size`, read as core/batch_layout.h says.
 Rle mask_of(const MaskHeader& header, const OutlinePool& words, cv::Size size) {
@@ -67,7 +68,23 @@ cv::Mat draw_objects(const Arrays& batch, int64_t n, const Classes& classes) {
   sample.images.push_back({.height = image.rows,
                            .width = image.cols,
                            .object_count = static_cast<uint32_t>(sample.objects.size())});
-  return draw_truth(image, sample, sample.images.front(), {.max_side = kCellSide});
+  return draw_truth(image, sample, sample.images.front(), kCell);
+}
+
+cv::Mat lay_out(const std::vector<cv::Mat>& pictures) {
+  cv::Size cell;
+  for (const cv::Mat& picture : pictures) {
+    cell = {std::max(cell.width, picture.cols + kGap), std::max(cell.height, picture.rows + kGap)};
+  }
+  const int count = static_cast<int>(pictures.size());
+  const int rows = (count + kColumns - 1) / kColumns;
+  cv::Mat sheet(rows * cell.height + kGap, kColumns * cell.width + kGap, CV_8UC3,
+                cv::Scalar::all(235));
+  for (int i = 0; i < count; ++i) {
+    const cv::Point corner(i % kColumns * cell.width + kGap, i / kColumns * cell.height + kGap);
+    pictures[i].copyTo(sheet(cv::Rect(corner, pictures[i].size())));
+  }
+  return sheet;
 }
 
 }  // namespace
@@ -75,26 +92,35 @@ cv::Mat draw_objects(const Arrays& batch, int64_t n, const Classes& classes) {
 cv::Mat contact_sheet(const Spec& spec, const Dataset& dataset) {
   Loader loader(spec, dataset, {.batch_size = kColumns, .cache_bytes = 0});
   std::vector<cv::Mat> pictures;
-  cv::Size cell;
   for (int row = 0; row < kRows; ++row) {
     const Arrays batch = loader.next().arrays;
     for (int n = 0; n < kColumns; ++n) {
       pictures.push_back(spec.task == TaskKind::kUnet
                              ? draw_labels(image_view(batch.at("images"), n),
-                                           image_view(batch.at("labels"), n),
-                                           {.max_side = kCellSide})
+                                           image_view(batch.at("labels"), n), kCell)
                              : draw_objects(batch, n, dataset.classes));
-      cell = {std::max(cell.width, pictures.back().cols + kGap),
-              std::max(cell.height, pictures.back().rows + kGap)};
     }
   }
-  cv::Mat sheet(kRows * cell.height + kGap, kColumns * cell.width + kGap, CV_8UC3,
-                cv::Scalar::all(235));
-  for (int i = 0; i < kRows * kColumns; ++i) {
-    const cv::Point corner(i % kColumns * cell.width + kGap, i / kColumns * cell.height + kGap);
-    pictures[i].copyTo(sheet(cv::Rect(corner, pictures[i].size())));
+  return lay_out(pictures);
+}
+
+cv::Mat prediction_sheet(const Evaluation& evaluation, const Dataset& dataset) {
+  std::vector<cv::Mat> pictures;
+  for (int32_t i = 0; i < std::min<int64_t>(evaluation.images, kColumns); ++i) {
+    const ImageRecord& record = dataset.images[i];
+    const cv::Mat image = read_image(record);
+    if (evaluation.task == TaskKind::kUnet) {
+      pictures.push_back(draw_labels(image, read_labels(dataset, record), kCell));
+      pictures.push_back(draw_labels(image, evaluation.labelled.at(i).labels(), kCell));
+    } else {
+      const auto [first, end] = std::equal_range(
+          evaluation.detections.begin(), evaluation.detections.end(), Detection{.image = i},
+          [](const Detection& a, const Detection& b) { return a.image < b.image; });
+      pictures.push_back(draw_truth(image, dataset, record, kCell));
+      pictures.push_back(draw_detections(image, {first, end}, dataset.classes, kCell));
+    }
   }
-  return sheet;
+  return lay_out(pictures);
 }
 
 }  // namespace maskwright

@@ -222,7 +222,8 @@ void add_worst_images(Page& page, const Analysis& analysis, const Subject& subje
   if (count == 0) return;
   const Dataset& dataset = subject.dataset;
   const DrawOptions options{.threshold = analysis.thresholds.best.threshold,
-                            .max_side = kPictureSide};
+                            .max_side = kPictureSide,
+                            .min_side = kPictureSide};
   const Html figures = gallery(count, [&](size_t i) {
     const ImageMistakes& mistakes = analysis.mistakes.images[i];
     const ImageRecord& record = dataset.images[mistakes.image];
@@ -240,7 +241,7 @@ void add_worst_images(Page& page, const Analysis& analysis, const Subject& subje
   page.sections +=
       section("Worst images",
               "Those with the most mistakes at the score threshold. Faults in the labels "
-              "tend to show up here.",
+              "tend to show up here. Click to enlarge.",
               figures);
 }
 

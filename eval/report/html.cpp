@@ -98,9 +98,10 @@ Html table(const std::vector<std::string>& heads, const std::vector<std::vector<
 
 Html comparison(std::string_view name, std::string_view note, const cv::Mat& truth,
                 const cv::Mat& prediction) {
-  return html(R"(<figure class="card"><figcaption><b>{}</b><small>{}</small></figcaption>)"
-              "<div class=\"pair\">{}{}</div></figure>\n",
-              name, note, picture("Truth", name, truth), picture("Prediction", name, prediction));
+  return html(
+      R"(<figure class="card" tabindex="0"><figcaption><b>{}</b><small>{}</small></figcaption>)"
+      "<div class=\"pair\">{}{}</div></figure>\n",
+      name, note, picture("Truth", name, truth), picture("Prediction", name, prediction));
 }
 
 std::string render(const Page& page) {

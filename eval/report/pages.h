@@ -23,7 +23,7 @@ struct Subject {
 
 // What both pages use.
 
-inline constexpr int kPictureSide = 560;
+inline constexpr int kPictureSide = 448;
 
 /// The matrix, and beside it the commonest mistakes. `unit` names what is counted.
 [[nodiscard]] Html confusion_cards(const PairCounts& counts, const std::vector<std::string>& names,

@@ -95,7 +95,7 @@ void add_images(Page& page, const Subject& subject) {
   const Html figures = gallery(std::min(subject.worst_images, images.size()), [&](size_t i) {
     const ImageRecord& record = subject.dataset.images[images[i]->image];
     const cv::Mat image = read_image(record);
-    const DrawOptions options{.max_side = kPictureSide};
+    const DrawOptions options{.max_side = kPictureSide, .min_side = kPictureSide};
     return comparison(record.name, "mean IoU " + points(images[i]->mean_iou),
                       draw_labels(image, read_labels(subject.dataset, record), options),
                       draw_labels(image, images[i]->labels(), options));

@@ -46,14 +46,15 @@ td { border-top: 1px solid var(--line); } td small { display: block; }
 .meter i { display: block; height: 100%; border-radius: 4px; background: var(--accent); }
 .meter b { min-width: 2.7em; }
 svg { display: block; } svg text { fill: var(--soft); font-size: 11px; }
-.chart { width: 100%; max-width: 560px; margin: 0 auto; } .chart line { stroke: var(--line); }
+.chart { width: 100%; max-width: 480px; margin: 0 auto; } .chart line { stroke: var(--line); }
 polyline { fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin: round; }
 circle, polygon, rect { fill: currentColor; } polygon { opacity: .15; }
 .spark { margin-left: auto; border: solid var(--line); border-width: 0 0 1px 1px; }
-.legend { display: flex; flex-wrap: wrap; gap: 0 14px; font-size: 12.5px; }
+.legend { display: flex; justify-content: center; flex-wrap: wrap; gap: 0 14px; font-size: 12.5px; }
 .legend i { display: inline-block; width: 12px; height: 3px; margin: 0 5px 3px 0; background: currentColor; }
 .matrix { max-width: 100%; height: auto; margin: 0 auto; } .matrix path { stroke: var(--line); }
 .matrix .count { fill: var(--ink); font-size: 12px; pointer-events: none; }
+figure { cursor: zoom-in; } figure:focus { grid-column: 1 / -1; cursor: auto; }
 figcaption > * { display: block; }
 .pair { display: grid; grid-template-columns: 1fr 1fr; gap: 8px; margin-top: 8px; }
 .pair img { display: block; width: 100%; height: auto; border-radius: 6px; }

@@ -56,4 +56,13 @@ void MetricsLog::add(const std::string& section, int64_t step,
   }
 }
 
+void MetricsLog::add_picture(const std::string& tag, int64_t step,
+                             const std::function<cv::Mat()>& draw) {
+  try {
+    if (events_) events_->picture(tag, step, draw());
+  } catch (const std::exception& error) {
+    if (!std::exchange(warned_, true)) log_warning("{}; training goes on", error.what());
+  }
+}
+
 }  // namespace maskwright

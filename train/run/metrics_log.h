@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -19,6 +20,9 @@ class MetricsLog {
 
   /// `section` groups the values in TensorBoard.
   void add(const std::string& section, int64_t step, const std::map<std::string, double>& values);
+
+  /// For TensorBoard alone: without it `draw` is not called.
+  void add_picture(const std::string& tag, int64_t step, const std::function<cv::Mat()>& draw);
 
  private:
   std::filesystem::path file_;

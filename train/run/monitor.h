@@ -28,6 +28,9 @@ class Monitor {
   /// line has the last.
   void on_step(int64_t step, const Values& means, const Values& latest);
   void on_evaluation(int64_t step, const Values& figures, bool is_best);
+  void on_predictions(int64_t step, const std::function<cv::Mat()>& draw) {
+    log_.add_picture("val/truth_and_prediction", step, draw);
+  }
   void on_checkpoint(int64_t step);
 
   /// The time from here to `resume` does not count against the images a second.
