@@ -102,11 +102,12 @@ def main() -> None:
     rows = [(OURS, "x1"), *((peer, "x1") for peer in PEERS), (OURS, "x10")]
     rows = [row for row in rows if not (arguments.quick and row[0] in SLOW_PEERS)]
     runs: dict[tuple[str, str, str], list[Run]] = {}
-    for repeat in range(arguments.repeats):  # In turns, so that a busy spell slows all alike.
-        for tool, size in rows:
-            for kind in KINDS if repeat == 0 or tool not in SLOW_PEERS else ():
-                run = measure(tool, arguments.program, folder / size, kind)
-                runs.setdefault((tool, size, kind), []).append(run)
+    # In turns, so that a busy spell slows all alike.
+    turns = [row for row in rows if row[0] not in SLOW_PEERS] * arguments.repeats
+    for tool, size in turns + [row for row in rows if row[0] in SLOW_PEERS]:
+        for kind in KINDS:
+            run = measure(tool, arguments.program, folder / size, kind)
+            runs.setdefault((tool, size, kind), []).append(run)
 
     print(f"{len(os.sched_getaffinity(0))} cores; medians of {arguments.repeats} runs\n")
     print("| | boxes: s | CPU s | MB | masks: s | CPU s | MB | largest difference from ours |")
