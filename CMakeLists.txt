@@ -48,7 +48,7 @@ add_library(maskwright::maskwright ALIAS maskwright)
 target_link_libraries(maskwright
   PRIVATE maskwright_core maskwright_data maskwright_eval maskwright_kernels maskwright_run
           maskwright_onnx maskwright_tensor maskwright_dependencies
-  PUBLIC maskwright_headers maskwright::libtorch maskwright::opencv)
+  PUBLIC maskwright_headers maskwright::libtorch maskwright::opencv fmt::fmt)
 set_target_properties(maskwright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # All that is installed.

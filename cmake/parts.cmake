@@ -16,7 +16,6 @@ target_compile_features(maskwright_headers INTERFACE cxx_std_20)
 
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CUDA_STANDARD 20)
-set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)  # CMake learned this for nvcc in 3.25.2.
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 

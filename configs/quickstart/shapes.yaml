@@ -2,7 +2,7 @@
 data:
   train: {annotations: train.json, images: images}
   val: {annotations: val.json, images: images}
-  image_size: [128, 128]
+  image_size: [96, 96]
   augment: {scale: [1, 1], color_jitter: 0, copy_paste: 0}
 model:
   backbone: resnet10
@@ -19,7 +19,7 @@ model:
   mask_head: {convs: 2, channels: 32}
   detection: {pre_nms_top_k: 128, max_detections: 20}
 train:
-  steps: 500
+  steps: 600
   batch_size: 4
   optimizer: adamw
   learning_rate: 0.002
