@@ -158,13 +158,15 @@ class Arithmetic {
   std::vector<std::map<size_t, Widths>> touched_;  // By family and layer: channels in one tie.
 };
 
-/// The harm of going from `ranking.count` to `count`: the logarithm of the share of the score that
-/// is lost, for each layer that loses it. It is 0 for dead channels and grows as a layer thins.
+/// The harm of going from `ranking.count` to `count`: the rise in one over the share of the score
+/// that is left, for each layer that loses it. It is 0 for dead channels and grows as a layer
+/// thins, steeply enough that a chain of like layers thins evenly instead of every other one.
 double harm(const Ranking& ranking, int64_t count) {
   const auto first = ranking.scores.begin();
   const double left = std::accumulate(first, first + count, 0.0);
   const double lost = std::accumulate(first + count, first + ranking.count, 0.0);
-  return lost > 0 ? static_cast<double>(ranking.layers) * std::log1p(lost / left) : 0;
+  if (lost == 0) return 0;
+  return static_cast<double>(ranking.layers) * sum(ranking.scores) * (1 / left - 1 / (left + lost));
 }
 
 /// One threshold on the scores alone would gut a pretrained backbone, whose filters differ widely

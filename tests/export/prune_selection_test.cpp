@@ -68,5 +68,20 @@ TEST_CASE("--keep takes dead channels first, and then cuts where the arithmetic 
   CHECK(kept_places(map.layers[1].outputs, kept) == Places{0, 2, 3, 4, 5, 6, 7});
 }
 
+TEST_CASE("--keep thins a chain of like layers evenly") {
+  Graph graph{.shapes = {{1, 4, 4, 3}, {1, 256, 4, 4}}, .nodes = {{op::Normalize{}, {0}, {1}}}};
+  for (int value = 1; value <= 6; ++value) {
+    graph.shapes.push_back(graph.shapes.back());
+    graph.nodes.push_back({op::Conv{.layer = std::to_string(value)}, {value}, {value + 1}});
+  }
+  graph.outputs = {{"out", 7}};
+  const ChannelMap map = trace_channels(graph, {});
+  const Kept kept =
+      select_channels(map, FilterNorms(6, std::vector<double>(256, 1)), {.keep = 0.3});
+  for (size_t layer = 0; layer < 5; ++layer) {
+    CHECK(kept_places(map.layers[layer].outputs, kept).size() == Approx(120).margin(24));
+  }
+}
+
 }  // namespace
 }  // namespace maskwright::pruning
