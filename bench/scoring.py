@@ -96,7 +96,7 @@ def main() -> None:
         return
     folder = arguments.folder
     if not (folder / "x10/truth.json").exists():
-        generate = [sys.executable, ROOT / "bench/make_scoring_job.py", *arguments.shapes]
+        generate = [sys.executable, str(ROOT / "bench/make_scoring_job.py"), *arguments.shapes]
         subprocess.run([*generate, "-o", folder, "--copies", "1", "10"], check=True)
 
     rows = [(OURS, "x1"), *((peer, "x1") for peer in PEERS), (OURS, "x10")]
@@ -118,7 +118,11 @@ def main() -> None:
         if tool != OURS:
             name = f"{tool} {importlib.metadata.version(tool)}"
             pairs = (
-                zip(runs[tool, size, kind][0].figures, runs[OURS, size, kind][0].figures, strict=True)
+                zip(
+                    runs[tool, size, kind][0].figures,
+                    runs[OURS, size, kind][0].figures,
+                    strict=True,
+                )
                 for kind in KINDS
             )
             difference = f"{max(abs(a - b) for pair in pairs for a, b in pair):.0e}"

@@ -48,6 +48,19 @@ void apply_file(Spec& spec, const ModelArguments& arguments, bool exported) {
   apply_overrides(spec, settings);
 }
 
+/// Overrides that name another kind of source must not be outranked by the model's own.
+void drop_replaced(DataSource& val, const std::vector<std::string>& overrides) {
+  for (const std::string& one : overrides) {
+    if (starts_with_any(one, {"data.val.shards=", "data.val.image_lists="})) {
+      val = {};
+    } else if (one.starts_with("data.val.images=")) {
+      val = {.annotations = val.annotations, .masks = val.masks};
+    } else if (one.starts_with("data.val.masks=")) {
+      val = {.images = val.images};
+    }
+  }
+}
+
 Spec run_time_spec(Spec spec, const ModelArguments& arguments, bool exported) {
   // How it was trained says nothing about this machine.
   spec.device = "auto";
@@ -55,13 +68,7 @@ Spec run_time_spec(Spec spec, const ModelArguments& arguments, bool exported) {
   if (!arguments.spec.empty()) apply_file(spec, arguments, exported);
 
   Spec wanted = spec;
-  const auto overrides = [&](std::string_view start) {
-    return std::ranges::any_of(arguments.overrides,
-                               [&](const std::string& one) { return one.starts_with(start); });
-  };
-  // Another kind of source replaces the model's own.
-  if (overrides("data.val.images=")) wanted.data.val.shards.clear();
-  if (overrides("data.val.shards=")) wanted.data.val.images.clear();
+  drop_replaced(wanted.data.val, arguments.overrides);
   apply_overrides(wanted, arguments.overrides);
   for (const Difference& change : differences(spec, wanted)) {
     if (is_run_time(change.key, exported) || only_trains(change.key)) continue;

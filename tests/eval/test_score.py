@@ -11,7 +11,20 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-NAMES = "AP AP50 AP75 APs APm APl ARmax1 ARmax10 ARmax100 ARs ARm ARl".split()
+NAMES = [
+    "AP",
+    "AP50",
+    "AP75",
+    "APs",
+    "APm",
+    "APl",
+    "ARmax1",
+    "ARmax10",
+    "ARmax100",
+    "ARs",
+    "ARm",
+    "ARl",
+]
 PREFIXES = {"bbox": "", "segm": "mask_"}
 HEIGHT, WIDTH = 160, 200
 
@@ -80,7 +93,9 @@ def make_job(seed, images=8, strays=6):
         return [*corner.tolist(), *rng.choice([8, 20, 32, 32, 40, 96, 96, 100], 2).tolist()]
 
     ids = rng.permutation(1000)[:images].tolist()
-    categories = [{"id": k, "name": f"class {k}"} for k in (0, 2, 5, 11)]  # 5: no truth; 11: nothing.
+    categories = [
+        {"id": k, "name": f"class {k}"} for k in (0, 2, 5, 11)
+    ]  # 5: no truth; 11: nothing.
     truth = {"info": {}, "categories": categories, "annotations": []}
     truth["images"] = [{"id": i, "height": HEIGHT, "width": WIDTH} for i in ids]
     results = []
@@ -99,7 +114,11 @@ def make_job(seed, images=8, strays=6):
     for image in ids[1:]:
         box = some_box()
         for _ in range(rng.integers(0, 12)):
-            box = some_box() if rng.random() < 0.7 else [box[0] + int(rng.choice([0, 4, 8])), *box[1:]]
+            box = (
+                some_box()
+                if rng.random() < 0.7
+                else [box[0] + int(rng.choice([0, 4, 8])), *box[1:]]
+            )
             category, crowd = int(rng.choice([0, 2])), int(rng.random() < 0.15)
             polygons = outline(box, rng)
             truth["annotations"].append(
@@ -125,7 +144,9 @@ def without(records, key):
     return [{name: value for name, value in one.items() if name != key} for one in records]
 
 
-@pytest.mark.parametrize("name", ["labelme-detectron2", "val2014-fakebbox100", "val2014-fakesegm100"])
+@pytest.mark.parametrize(
+    "name", ["labelme-detectron2", "val2014-fakebbox100", "val2014-fakesegm100"]
+)
 def test_real_files(score, shared, name):
     folder = shared / "data/scoring" / name
     figures = score((folder / "truth.json").read_text(), (folder / "results.json").read_text())
@@ -160,7 +181,10 @@ def test_boxes_alone(score):
     assert list(figures) == [*NAMES, "per_class"]
     assert_same(figures, truth, boxes, kinds=["bbox"])
     assert score(truth, [{**one, "segmentation": []} for one in boxes]) == figures
-    assert score({**truth, "annotations": without(truth["annotations"], "segmentation")}, results) == figures
+    assert (
+        score({**truth, "annotations": without(truth["annotations"], "segmentation")}, results)
+        == figures
+    )
     assert "only the boxes" in score.stderr
 
 
@@ -180,8 +204,14 @@ def test_other_spellings_give_the_same(score):
     assert score(truth, quoted) == clean
     assert score(truth, [{**one, "image_id": float(one["image_id"])} for one in results]) == clean
     assert score(truth, "\ufeff" + json.dumps(results, indent=1).replace("\n", "\r\n")) == clean
-    assert score({**truth, "images": without(without(truth["images"], "width"), "height")}, results) == clean
-    assert score({**truth, "annotations": [{**one, "id": 0} for one in truth["annotations"]]}, results) == clean
+    assert (
+        score({**truth, "images": without(without(truth["images"], "width"), "height")}, results)
+        == clean
+    )
+    assert (
+        score({**truth, "annotations": [{**one, "id": 0} for one in truth["annotations"]]}, results)
+        == clean
+    )
     assert score(truth, [*results, {**results[0], "category_id": 77}]) == clean
     assert "category_id: 77" in score.stderr
 

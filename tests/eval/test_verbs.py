@@ -79,6 +79,13 @@ def test_a_spec_gives_data_and_settings_but_no_architecture(
     assert 0 < len(read(tmp_path / "out")) <= len(truth["images"])
 
 
+def test_an_override_replaces_another_kind_of_source(maskwright, trained_model, shapes, tmp_path):
+    (tmp_path / "spec.yaml").write_text("data: {val: {shards: absent}}\nevaluate: {max_images: 2}")
+    source = [f"data.val.annotations={shapes / 'val.json'}", f"data.val.images={shapes / 'images'}"]
+    done = maskwright("evaluate", "-m", trained_model, "-e", "spec.yaml", *source, cwd=tmp_path)
+    assert "scored 2 images" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -124,7 +131,9 @@ def test_unet_figures_are_those_of_its_masks(maskwright, shapes, tmp_path):
     (tmp_path / "spec.yaml").write_text(json.dumps(spec))
     maskwright("train", "-e", "spec.yaml", "-d", "run", cwd=tmp_path)
     maskwright("evaluate", "-m", "run", "--json", "out.json", "device=cpu", cwd=tmp_path)
-    maskwright("inference", "-m", "run", "-i", source["images"], "-o", "out", "device=cpu", cwd=tmp_path)
+    maskwright(
+        "inference", "-m", "run", "-i", source["images"], "-o", "out", "device=cpu", cwd=tmp_path
+    )
 
     files = sorted((shapes / "masks/val").iterdir())
     truth = np.stack([Image.open(file) for file in files])
