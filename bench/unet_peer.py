@@ -55,7 +55,7 @@ class Unet(nn.Module):
         self.decoder = nn.ModuleList(DecoderStep(*step) for step in steps)
         self.head = nn.Conv2d(32, classes, 1)
         nn.init.kaiming_normal_(self.head.weight)
-        nn.init.zeros_(self.head.bias)
+        self.head.bias = nn.Parameter(torch.zeros(classes))
 
     def forward(self, images: Tensor) -> Tensor:
         net = self.backbone
@@ -179,13 +179,14 @@ def main() -> None:
     model = Unet()
     weights = load_file(args.weights)
     model.backbone.load_state_dict({k: v for k, v in weights.items() if not k.startswith("fc.")})
-    model.to(args.device, memory_format=torch.channels_last)
+    model.to(args.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     images, masks = read_split(args.data, "train", args.size)
     labels = torch.stack([resize_labels(mask, (args.size, args.size)) for mask in masks])
-    trained = torch.compile(model, mode="reduce-overhead") if args.compile else model
+    if args.compile:
+        model.compile(mode="reduce-overhead")
     speed = train(
-        trained, images.to(args.device), labels.to(args.device), args.steps, args.batch_size
+        model, images.to(args.device), labels.to(args.device), args.steps, args.batch_size
     )
     images, masks = read_split(args.data, "val", args.size)
     dice = foreground_dice(model, images.to(args.device), masks)
