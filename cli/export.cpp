@@ -1,3 +1,4 @@
+#include <maskwright/cli/open_model.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/export/export.h>
 
@@ -5,7 +6,7 @@ namespace maskwright::cli {
 namespace {
 
 struct Flags {
-  std::filesystem::path model;
+  ModelArguments model;
   ExportOptions options;
   std::string data_type = "fp32";
   std::string nms = "standard";
@@ -26,9 +27,7 @@ void run_export(const Flags& flags) {
   if (!flags.image_size.empty()) {
     options.image_size = {flags.image_size.front(), flags.image_size.back()};
   }
-  Checkpoint checkpoint = read_checkpoint(flags.model);
-  checkpoint.training_state.clear();
-  export_model(checkpoint, options);
+  export_model(open_checkpoint(flags.model), options);
 }
 
 }  // namespace
@@ -37,7 +36,9 @@ void describe_export(CLI::App& app) {
   const auto flags = std::make_shared<Flags>();
   ExportOptions& options = flags->options;
   app.description("Writes a checkpoint as one ONNX file for TensorRT, DeepStream or ONNX Runtime.");
-  app.add_option("-m,--model", flags->model, "The checkpoint")->required();
+  app.add_option("-m,--model", flags->model.model, "A checkpoint or a run's folder")->required();
+  app.add_option("overrides", flags->model.overrides,
+                 "key=value, such as model.detection.score_threshold=0.3");
   app.add_option("-o,--output", options.output, "FILE.onnx")->required();
   app.add_option("--data_type", flags->data_type, "The precision of the layers")
       ->transform(CLI::IsMember(kDataTypes, CLI::ignore_case))

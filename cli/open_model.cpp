@@ -108,6 +108,14 @@ fs::path checkpoint_in(const fs::path& folder) {
 
 }  // namespace
 
+Checkpoint open_checkpoint(const ModelArguments& arguments) {
+  const fs::path& model = arguments.model;
+  Checkpoint checkpoint = read_checkpoint(fs::is_directory(model) ? checkpoint_in(model) : model);
+  checkpoint.training_state.clear();
+  checkpoint.spec = run_time_spec(checkpoint.spec, arguments, false);
+  return checkpoint;
+}
+
 std::unique_ptr<Predictor> open_model(const ModelArguments& arguments) {
   const fs::path& model = arguments.model;
   if (model.extension() == ".onnx") {
@@ -115,9 +123,7 @@ std::unique_ptr<Predictor> open_model(const ModelArguments& arguments) {
     Spec spec = run_time_spec(exported->spec(), arguments, true);
     return std::make_unique<Respecified>(std::move(exported), std::move(spec));
   }
-  Checkpoint checkpoint = read_checkpoint(fs::is_directory(model) ? checkpoint_in(model) : model);
-  checkpoint.training_state.clear();
-  checkpoint.spec = run_time_spec(checkpoint.spec, arguments, false);
+  const Checkpoint checkpoint = open_checkpoint(arguments);
   constexpr int64_t kBatchSize = 8;
   const int64_t images = arguments.images > 0 ? arguments.images : kBatchSize;
   const int64_t fitting =

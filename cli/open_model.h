@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <maskwright/core/checkpoint.h>
 #include <maskwright/core/predictor.h>
 
 namespace maskwright::cli {
@@ -22,6 +23,9 @@ struct ModelArguments {
 
 /// The predictor's `spec()` is the model's own, with the spec file and the overrides applied.
 [[nodiscard]] std::unique_ptr<Predictor> open_model(const ModelArguments& arguments);
+
+/// The same for a verb that needs the weights, which an .onnx file does not give.
+[[nodiscard]] Checkpoint open_checkpoint(const ModelArguments& arguments);
 
 /// -m, -e and key=value.
 void add_model_options(CLI::App& app, ModelArguments& arguments);

@@ -210,10 +210,12 @@ def test_qat_exports_the_ranges_that_it_learned(maskwright, checkpoint, tiny_spe
 def test_pruned_widths_another_size_and_opset_16(maskwright, checkpoint, tmp_path):
     pruned, file = tmp_path / "pruned.safetensors", tmp_path / "model.onnx"
     maskwright("prune", "-m", checkpoint, "-o", pruned, "--keep", 0.8)
-    done = maskwright("export", "-m", pruned, "-o", file, "--image_size", 96, 160, "--opset", 16)
+    flags = ["--image_size", 96, 160, "--opset", 16, "model.detection.max_detections=7"]
+    done = maskwright("export", "-m", pruned, "-o", file, *flags)
     model = load_checked(file)
     assert model.opset_import[0].version == 16
     assert shapes_of(model.graph.input) == {"Input": [1, 3, 96, 160]}
+    assert shapes_of(model.graph.output)[DETECTIONS] == [1, 7, 6]
     assert file.stat().st_size < 0.9 * sum(w.nbytes for w in read_checkpoint(checkpoint)[0].values())
     difference = printed_difference(done.stderr)
     assert difference["detections"] > 0 and difference["unmatched"] == 0
