@@ -1,5 +1,6 @@
 """With detectron2's weights we detect what detectron2 detects."""
 
+import json
 import logging
 import os
 import pickle
@@ -11,6 +12,7 @@ import parity
 import pytest
 import torch
 from parity import PROPOSALS
+from pycocotools import mask as rle
 from torchvision.ops import box_iou
 
 DEVIATIONS = {"cls_score": 5, "bbox_pred": 0.4, "anchor_deltas": 0.3, "predictor": 3}
@@ -72,11 +74,11 @@ def test_model_zoo_pickle(build, run, bin_dir, tmp_path):
     dump = parity.probe(run, bin_dir, checkpoint)
 
     # The zoo's models take more samples in a larger box, and we always take 2 x 2 for each bin.
-    for i, (boxes, scores, labels, _) in enumerate(detect(model, images)):
+    for i, (boxes, _, labels, _) in enumerate(detect(model, images)):
         same = (labels[:, None] == dump["fused"]["labels"][i]) * box_iou(
             boxes, dump["fused"]["boxes"][i]
         )
-        print("adaptive", scores, same.amax(1))
+        assert (same.amax(1) > 0.9).float().mean() > 0.7
     for pooler in (model.roi_heads.box_pooler, model.roi_heads.mask_pooler):
         for level in pooler.level_poolers:
             level.sampling_ratio = 2
@@ -85,7 +87,7 @@ def test_model_zoo_pickle(build, run, bin_dir, tmp_path):
             parity.assert_same_detections(dump[path], i, *found)
 
 
-def test_own_training_run(build, run, bin_dir, tmp_path):
+def test_own_training_run(build, run, bin_dir, maskwright, tmp_path):
     """A model_final.pth and its config.yaml, with much that differs from the model zoo."""
     model, config = build(
         {
@@ -121,3 +123,22 @@ def test_own_training_run(build, run, bin_dir, tmp_path):
     for i, found in enumerate(detect(model, images)):
         for path in ("plain", "fused"):
             parity.assert_same_detections(dump[path], i, *found)
+
+    # And through the command line, with the masks pasted into the image.
+    data = [f"data.val.annotations={tmp_path / 'data.json'}", f"data.val.images={tmp_path}"]
+    results = tmp_path / "results.json"
+    maskwright(
+        "evaluate",
+        "-m",
+        tmp_path / "imported.safetensors",
+        "--results",
+        results,
+        "device=cpu",
+        *data,
+    )
+    with torch.no_grad():
+        found = model([{"image": image} for image in images])
+    wanted = torch.cat([one["instances"].pred_masks for one in found])
+    runs = [result["segmentation"] for result in json.loads(results.read_text())]
+    pasted = torch.from_numpy(rle.decode(runs)).permute(2, 0, 1) > 0
+    assert (pasted & wanted).sum() / (pasted | wanted).sum() > 0.999
