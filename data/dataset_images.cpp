@@ -1,10 +1,13 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <fstream>
 #include <system_error>
 
 #include <maskwright/core/files.h>
 #include <maskwright/data/dataset.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image_formats.h>
 #include <maskwright/data/mapped_file.h>
 #include <maskwright/data/parallel.h>
 
@@ -16,7 +19,26 @@ std::string describe(const ImageRecord& image) {
   return fmt::format("{}: image {}", image.bytes.file, image.id.text);
 }
 
+/// Two small reads settle most images, and unlike mappings they do not hold up other threads.
+std::optional<ImageInfo> probe_quickly(const ByteRange& range) {
+  constexpr off_t kHead = 8192;
+  constexpr off_t kTail = 256;
+  const int file = ::open(range.file.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return std::nullopt;
+  const auto start = static_cast<off_t>(range.offset);
+  const off_t end =
+      range.length > 0 ? start + static_cast<off_t>(range.length) : ::lseek(file, 0, SEEK_END);
+  std::string head(kHead, '\0');
+  std::string tail(kTail, '\0');
+  const bool read = end - start >= kHead + kTail &&
+                    ::pread(file, head.data(), kHead, start) == kHead &&
+                    ::pread(file, tail.data(), kTail, end - kTail) == kTail;
+  ::close(file);
+  return read ? probe_ends(std::move(head), tail) : std::nullopt;
+}
+
 ImageInfo probe(const ImageRecord& image) {
+  if (const std::optional<ImageInfo> info = probe_quickly(image.bytes)) return *info;
   const MappedFile file(image.bytes.file, MappedFile::Access::kSparse);
   std::string_view bytes = file.bytes();
   if (image.bytes.length > 0) {

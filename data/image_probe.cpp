@@ -8,6 +8,9 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr std::string_view kJpegEnd = "\xff\xd9";
+constexpr std::string_view kPngEnd = "IEND\xae\x42\x60\x82";
+
 /// Reads 0 past the end.
 uint32_t number_at(std::string_view bytes, size_t at, size_t length, bool big_endian = true) {
   if (at + length > bytes.size()) return 0;
@@ -66,8 +69,7 @@ ImageInfo probe_jpeg(std::string_view bytes, const std::string& name) {
       info.orientation = exif_orientation(segment.substr(6));
     } else if (marker == kScan) {
       // The end marker never occurs inside a scan; phones put more data after it.
-      if (info.stored.empty() || bytes.substr(at).rfind("\xff\xd9") == std::string_view::npos)
-        break;
+      if (info.stored.empty() || bytes.substr(at).rfind(kJpegEnd) == std::string_view::npos) break;
       return info;
     }
   }
@@ -75,7 +77,7 @@ ImageInfo probe_jpeg(std::string_view bytes, const std::string& name) {
 }
 
 ImageInfo probe_png(std::string_view bytes, const std::string& name) {
-  if (bytes.rfind("IEND\xae\x42\x60\x82") == std::string_view::npos) refuse_cut_off(name);
+  if (bytes.rfind(kPngEnd) == std::string_view::npos) refuse_cut_off(name);
   const std::string_view header = find_png_chunk(bytes, "IHDR");
   return {.stored = checked_size(number_at(header, 0, 4), number_at(header, 4, 4), name),
           .orientation = exif_orientation(find_png_chunk(bytes, "eXIf"))};
@@ -94,6 +96,17 @@ std::string_view find_png_chunk(std::string_view bytes, std::string_view type) {
     at += 12 + length;
   }
   return {};
+}
+
+std::optional<ImageInfo> probe_ends(std::string head, std::string_view tail) {
+  const bool png = is_png(head) && head.find("IDAT") != std::string::npos;
+  const std::string_view end = png ? kPngEnd : kJpegEnd;
+  if (!(png || is_jpeg(head)) || tail.rfind(end) == std::string_view::npos) return std::nullopt;
+  try {
+    return probe_image(head.append(end), "");
+  } catch (const InputError&) {
+    return std::nullopt;  // The header is longer, or faulty: the whole file tells which.
+  }
 }
 
 ImageInfo probe_image(std::string_view bytes, const std::string& name) {

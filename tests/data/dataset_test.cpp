@@ -78,6 +78,27 @@ TEST_CASE_METHOD(SmallSet, "gathering counts every fault and keeps the rest") {
   CHECK(dataset.objects.back().image == 1);
 }
 
+TEST_CASE("a truncated image is found without decoding, wherever it is cut") {
+  const testing::TemporaryFolder folder;
+  cv::Mat noise(120, 150, CV_8UC3);
+  cv::RNG(1).fill(noise, cv::RNG::UNIFORM, 0, 256);
+  std::string with_thumbnail = encode_image(noise, ".jpg");
+  with_thumbnail.insert(2, "\xff\xe2\x27\x12" + std::string(9998, 'x') + "\xff\xd9");
+  for (const std::string& whole :
+       {encode_image(noise, ".jpg"), encode_image(noise, ".png"), with_thumbnail}) {
+    for (const size_t kept : {size_t{300}, size_t{10010}, whole.size() - 1, whole.size()}) {
+      Dataset dataset{.images = {{.bytes = {folder.write("image", whole.substr(0, kept))}}}};
+      Faults faults;
+      if (kept < whole.size()) {
+        CHECK_THROWS_WITH(check_images(dataset, faults), Mentions("truncated"));
+      } else {
+        check_images(dataset, faults);
+        CHECK(dataset.images[0].size() == noise.size());
+      }
+    }
+  }
+}
+
 TEST_CASE("a validation set's classes are matched by name and keep their ids") {
   const Classes model{{{"1"}, "cat"}, {{"2"}, "dog"}, {{"3"}, "fox"}};
   Faults faults;
