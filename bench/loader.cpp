@@ -1,7 +1,9 @@
-// bench-loader SPEC [key=value ...]: times reading the training set and the loader alone.
+// bench-loader SPEC [key=value ...]: times reading the training set, and the loader alone.
+#include <nlohmann/json.hpp>
 #include <sys/resource.h>
 
 #include <chrono>
+#include <ctime>
 
 #include <maskwright/data/loader.h>
 #include <maskwright/data/parallel.h>
@@ -9,21 +11,34 @@
 namespace {
 
 using namespace maskwright;
-using Clock = std::chrono::steady_clock;
 
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
 
-double images_per_second(const Spec& spec, const Dataset& dataset, LoaderOptions options) {
+  /// Summed over all threads.
+  [[nodiscard]] double cpu_seconds() const {
+    return static_cast<double>(std::clock() - cpu_start_) / CLOCKS_PER_SEC;
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::clock_t cpu_start_ = std::clock();
+};
+
+nlohmann::ordered_json time_loader(const Spec& spec, const Dataset& dataset,
+                                   LoaderOptions options) {
   constexpr double kSeconds = 3;
   options.batch_size = spec.train.batch_size.value_or(8);
   Loader loader(spec, dataset, options);
-  for (const auto start = Clock::now(); seconds_since(start) < 1;) (void)loader.next();
-  const auto start = Clock::now();
-  size_t images = 0;
-  while (seconds_since(start) < kSeconds) images += loader.next().images.size();
-  return static_cast<double>(images) / seconds_since(start);
+  for (const Stopwatch warm_up; warm_up.seconds() < 1;) (void)loader.next();
+  const Stopwatch watch;
+  double images = 0;
+  while (watch.seconds() < kSeconds) images += static_cast<double>(loader.next().images.size());
+  return {{"images_per_second", std::lround(images / watch.seconds())},
+          {"images_per_cpu_second", std::lround(images / watch.cpu_seconds())}};
 }
 
 }  // namespace
@@ -33,18 +48,19 @@ int main(int argc, char** argv) {
     if (argc < 2) refuse("usage: bench-loader SPEC [key=value ...]");
     const Spec spec = load_spec(argv[1], {argv + 2, argv + argc});
     if (!spec.data.image_size) refuse("{}: set data.image_size", argv[1]);
-    const auto start = Clock::now();
+    const Stopwatch watch;
     const Dataset dataset = load_dataset(spec, spec.data.train);
-    const double load_seconds = seconds_since(start);
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
-    fmt::print(
-        R"({{"cores": {}, "images": {}, "objects": {}, "load_seconds": {:.3f}, "load_peak_mb": {}, )"
-        R"("images_per_second_from_files": {:.0f}, "images_per_second_cached": {:.0f}}})"
-        "\n",
-        available_cores(), dataset.images.size(), dataset.objects.size(), load_seconds,
-        usage.ru_maxrss / 1024, images_per_second(spec, dataset, {.cache_bytes = 0}),
-        images_per_second(spec, dataset, {}));
+    nlohmann::ordered_json report{{"cores", available_cores()},
+                                  {"images", dataset.images.size()},
+                                  {"objects", dataset.objects.size()},
+                                  {"load_seconds", watch.seconds()},
+                                  {"load_cpu_seconds", watch.cpu_seconds()},
+                                  {"load_peak_mb", usage.ru_maxrss / 1024}};
+    report["from_files"] = time_loader(spec, dataset, {.cache_bytes = 0});
+    report["cached"] = time_loader(spec, dataset, {});
+    fmt::print("{}\n", report.dump());
     return 0;
   } catch (const InputError& error) {
     log_line(LogLevel::kError, error.what());

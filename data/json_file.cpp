@@ -97,6 +97,7 @@ class JsonFile::Scanner {
       return std::nullopt;
     }
     if (!first) expect(',');
+    if (peek() == '}') fail(at_, "not valid JSON: a comma ends the object");
     key_ = read_string();
     expect(':');
     return key_;
