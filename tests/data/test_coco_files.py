@@ -45,7 +45,9 @@ def read(run, bin_dir, tmp_path):
     def read_text(coco, status=0):
         file = tmp_path / "set.json"
         file.write_bytes((coco if isinstance(coco, str) else json.dumps(coco)).encode())
-        return run(bin_dir / "test-dump", file, tmp_path / "images", tmp_path / "out", status=status)
+        return run(
+            bin_dir / "test-dump", file, tmp_path / "images", tmp_path / "out", status=status
+        )
 
     return read_text
 
@@ -180,7 +182,9 @@ def assert_matches_pycocotools(coco, run, bin_dir, tmp_path):
             )
     (tmp_path / "set.json").write_text(json.dumps(coco))
     for image in json.loads(run(bin_dir / "test-dump", tmp_path / "set.json").stdout)["images"]:
-        assert [(o["counts"], o["area"], o["bbox"]) for o in image["objects"]] == wanted[image["id"]]
+        assert [(o["counts"], o["area"], o["bbox"]) for o in image["objects"]] == wanted[
+            image["id"]
+        ]
 
 
 def test_random_polygons_get_the_pixels_of_pycocotools(run, bin_dir, tmp_path):
@@ -204,7 +208,9 @@ def test_random_polygons_get_the_pixels_of_pycocotools(run, bin_dir, tmp_path):
         }
         for image in images * 40
     ]
-    assert_matches_pycocotools({**CLEAN, "images": images, "annotations": annotations}, run, bin_dir, tmp_path)
+    assert_matches_pycocotools(
+        {**CLEAN, "images": images, "annotations": annotations}, run, bin_dir, tmp_path
+    )
 
 
 @pytest.mark.parametrize("file", ["coco-mini/train.json", "scoring/labelme-detectron2/truth.json"])

@@ -102,7 +102,9 @@ def label(run, bin_dir, tmp_path):
     RGB.save(tmp_path / "images/a.png")
 
     def read_labels(mask, name="a.png", status=0, **data):
-        (mask if isinstance(mask, Image.Image) else Image.fromarray(mask)).save(tmp_path / "masks" / name)
+        (mask if isinstance(mask, Image.Image) else Image.fromarray(mask)).save(
+            tmp_path / "masks" / name
+        )
         spec = {"task": "unet", "data": {"train": {"images": "images", "masks": "masks"}, **data}}
         (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec))
         done = run(bin_dir / "test-dump", tmp_path / "spec.yaml", tmp_path / "out", status=status)
@@ -128,7 +130,13 @@ def palette_image(indices, colors):
 @pytest.mark.parametrize("listed", [[], classes(0, 1), classes(255, 0)])
 @pytest.mark.parametrize(
     "mask",
-    [BINARY, BINARY * 255, BINARY > 0, BINARY.astype(np.uint16) * 65535, np.dstack([BINARY * 255] * 3)],
+    [
+        BINARY,
+        BINARY * 255,
+        BINARY > 0,
+        BINARY.astype(np.uint16) * 65535,
+        np.dstack([BINARY * 255] * 3),
+    ],
 )
 def test_two_classes_in_any_form(label, mask, listed):
     labels, names, _ = label(mask, classes=listed)
@@ -138,7 +146,13 @@ def test_two_classes_in_any_form(label, mask, listed):
 
 @pytest.mark.parametrize(
     "mask",
-    [LABELS, LABELS.astype(np.uint16), np.dstack([LABELS] * 3), palette_image(LABELS, COLORS), LABELS * 100],
+    [
+        LABELS,
+        LABELS.astype(np.uint16),
+        np.dstack([LABELS] * 3),
+        palette_image(LABELS, COLORS),
+        LABELS * 100,
+    ],
 )
 def test_more_classes_in_any_form(label, mask):
     labels, names, _ = label(mask)
