@@ -121,9 +121,15 @@ Tensor Conv::forward(const Tensor& x, const Tensor& residual, const Tensor& vali
   return y;
 }
 
+Tensor Conv::forward_beside_shortcut(Tensor& x) {
+  if (is_recording() || input_range.defined()) return forward(x);
+  return compute(x, options_.padding, {}, {}, &x);
+}
+
 Tensor Conv::forward_windows(const Tensor& windows) { return compute(windows, 0, {}, {}); }
 
-Tensor Conv::compute(const Tensor& x, int padding, const Tensor& residual, const Tensor& valid) {
+Tensor Conv::compute(const Tensor& x, int padding, const Tensor& residual, const Tensor& valid,
+                     Tensor* shared) {
   const ConvOptions& o = options_;
   const int groups =
       o.transposed || o.groups == 1 ? o.groups : static_cast<int>(x.size(1) / weight.size(1));
@@ -131,11 +137,11 @@ Tensor Conv::compute(const Tensor& x, int padding, const Tensor& residual, const
   const Tensor input = rounded_input(x);
   const Tensor kernel = rounded_weight(o.transposed ? 1 : 0);
   if (norm && norm->uses_batch_statistics()) {
-    return ops::batch_norm(ops::convolve(input, {kernel}, geometry), norm->tensors(),
-                           norm->options.momentum, residual, o.activation, valid);
+    return ops::batch_norm(ops::convolve(input, {kernel}, geometry, {}, Activation::kNone, shared),
+                           norm->tensors(), norm->options.momentum, residual, o.activation, valid);
   }
   return ops::convolve(input, {kernel, bias, norm ? norm->tensors() : ops::NormTensors{}}, geometry,
-                       residual, o.activation);
+                       residual, o.activation, shared);
 }
 
 FoldedWeights Conv::folded() const {

@@ -84,6 +84,10 @@ class Conv : public Layer {
   /// x: [N, C, H, W]. valid: bool [N]; the other rows stay out of BatchNorm's statistics.
   Tensor forward(const Tensor& x, const Tensor& residual = {}, const Tensor& valid = {});
 
+  /// `forward(x)` for a residual block's first layer: it may replace x by an alias for the
+  /// shortcut, whose gradient its own is then added to without a pass of its own.
+  Tensor forward_beside_shortcut(Tensor& x);
+
   /// The outputs for some cells alone, given the pixels around each: [R, C, k, k] to [R, out, 1,
   /// 1]. For training; it is not recorded.
   Tensor forward_windows(const Tensor& windows);
@@ -95,7 +99,8 @@ class Conv : public Layer {
   std::shared_ptr<BatchNorm> norm;  // Null where there is none.
 
  private:
-  Tensor compute(const Tensor& x, int padding, const Tensor& residual, const Tensor& valid);
+  Tensor compute(const Tensor& x, int padding, const Tensor& residual, const Tensor& valid,
+                 Tensor* shared = nullptr);
 
   ConvOptions options_;
 };

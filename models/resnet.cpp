@@ -49,11 +49,10 @@ class Block : public torch::nn::Module {
     if (shortcut_ && !changes_shape) shortcut_->weight.copy_(at::eye(out).view({out, out, 1, 1}));
   }
 
-  Tensor forward(const Tensor& x) {
-    const Tensor shortcut = shortcut_ ? shortcut_->forward(x) : x;
-    Tensor y = x;
-    for (size_t i = 0; i + 1 < convs_.size(); ++i) y = convs_[i]->forward(y);
-    return convs_.back()->forward(y, shortcut);
+  Tensor forward(Tensor x) {
+    Tensor y = convs_[0]->forward_beside_shortcut(x);
+    for (size_t i = 1; i + 1 < convs_.size(); ++i) y = convs_[i]->forward(y);
+    return convs_.back()->forward(y, shortcut_ ? shortcut_->forward(x) : x);
   }
 
  private:

@@ -17,6 +17,8 @@ function(maskwright_tests name)
   if(TESTS_LIBTORCH)
     maskwright_use_libtorch(${target}-objects)
     target_link_libraries(${target} PRIVATE maskwright)
+    # So that LibTorch and the test share the statics of its inline functions: the sync debug mode.
+    set_target_properties(${target} PROPERTIES ENABLE_EXPORTS ON)
   else()
     target_compile_options(${target}-objects PRIVATE -O0)
     target_link_libraries(${target} PRIVATE maskwright_base)

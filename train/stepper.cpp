@@ -6,6 +6,9 @@
 namespace maskwright {
 namespace {
 
+// Timing cuDNN's kernels takes about 4 s for each batch shape and gains about 2%.
+constexpr int64_t kStepsWorthTuning = 20000;
+
 Execution training_execution(const Model& model, Group* group) {
   Execution execution = execution_for(model.spec, model.device());
   execution.accumulate_in_place = true;
@@ -33,6 +36,7 @@ Stepper::Stepper(Model& model, Model* teacher, Group* group)
       runner_(model.device(), model.spec.fast_path && model.device().is_cuda(),
               [this](const Tensors& batch) { return work(batch); }) {
   model.train();
+  if (model.spec.train.steps >= kStepsWorthTuning) at::globalContext().setBenchmarkCuDNN(true);
   if (group_ != nullptr) reducer_.emplace(optimizer_, *group_);
 }
 

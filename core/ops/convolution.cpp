@@ -2,7 +2,6 @@
 #include <maskwright/core/ops/differentiable.h>
 #include <maskwright/core/ops/fused_convolution.h>
 #include <maskwright/core/ops/kernels/resample.h>
-#include <maskwright/core/ops/knob.h>
 #include <maskwright/core/ops/launch.h>
 
 namespace maskwright::ops {
@@ -31,8 +30,7 @@ Tensor plain_convolve(const Tensor& x, const ConvWeights& weights, const ConvGeo
 bool is_stem(const Tensor& x, const Tensor& weight, const ConvGeometry& g) {
   return x.is_cuda() && !needs_gradient(x) && x.size(1) <= 4 && x.size(2) % 2 == 0 &&
          x.size(3) % 2 == 0 && weight.size(0) % kernels::kLanes == 0 && weight.size(2) == 7 &&
-         g.stride == 2 && g.padding == 3 && g.dilation == 1 && g.groups == 1 && !g.transposed &&
-         !knob("NO_STEM");
+         g.stride == 2 && g.padding == 3 && g.dilation == 1 && g.groups == 1 && !g.transposed;
 }
 
 // Tensor cores waste most of their width on three channels. The same sums are a 4 x 4 convolution
@@ -84,7 +82,7 @@ Tensor activate(const Tensor& x, Activation activation) {
 }
 
 Tensor convolve(const Tensor& x, const ConvWeights& weights, const ConvGeometry& geometry,
-                const Tensor& residual, Activation activation) {
+                const Tensor& residual, Activation activation, Tensor* shared) {
   const Tensor& weight = weights.weight;
   const bool rectify = activation == Activation::kRelu;
   const Activation rest = rectify ? Activation::kNone : activation;
@@ -94,7 +92,7 @@ Tensor convolve(const Tensor& x, const ConvWeights& weights, const ConvGeometry&
   if (can_fuse(x) && (!geometry.transposed || geometry.groups == 1) &&
       weight.size(0) % kernels::kLanes == 0 && weight.size(1) % kernels::kLanes == 0) {
     return activate(fused_convolve(x, geometry.transposed ? fold(weights, true) : weights, geometry,
-                                   residual, rectify),
+                                   residual, rectify, shared),
                     rest);
   }
   return activate(plain_convolve(x, weights, geometry, residual), activation);

@@ -33,8 +33,11 @@ struct ConvWeights {
 
 /// activation(norm(convolution(x)) + residual) in x's type; `residual` may be undefined.
 /// Where `execution()` allows, BatchNorm is folded into the weights and the whole is one kernel.
+///
+/// `*shared`, which holds x, may be replaced by an alias for x's one other reader. That reader's
+/// gradient is then added to in place, which saves a pass, so nothing else may hold on to it.
 [[nodiscard]] Tensor convolve(const Tensor& x, const ConvWeights& weights,
                               const ConvGeometry& geometry, const Tensor& residual = {},
-                              Activation activation = Activation::kNone);
+                              Activation activation = Activation::kNone, Tensor* shared = nullptr);
 
 }  // namespace maskwright::ops

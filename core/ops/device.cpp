@@ -12,7 +12,6 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
-#include <maskwright/core/ops/knob.h>
 
 namespace maskwright {
 namespace {
@@ -34,7 +33,6 @@ at::Device open_gpu(int index) {
     c10::cuda::getDefaultCUDAStream().synchronize();
     c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromPool());
   }
-  at::globalContext().setBenchmarkCuDNN(!knob("NO_AUTOTUNE"));
   at::globalContext().setAllowTF32CuDNN(false);  // fp32 is asked for only where it must be exact.
   return device;
 }

@@ -4,7 +4,6 @@
 #include <maskwright/core/ops/differentiable.h>
 #include <maskwright/core/ops/fused_convolution.h>
 #include <maskwright/core/ops/kernels/convolution.h>
-#include <maskwright/core/ops/knob.h>
 #include <maskwright/core/ops/launch.h>
 
 namespace maskwright::ops {
@@ -50,7 +49,7 @@ bool covers_input(const Tensor& x, const Tensor& weight) {
 
 bool is_matrix_product(const Tensor& x, const Tensor& weight, const ConvGeometry& g) {
   if (g.transposed || g.groups != 1 || g.padding != 0 || g.dilation != 1) return false;
-  return covers_input(x, weight) || (weight.size(2) == 1 && g.stride == 1 && !knob("NO_GEMM"));
+  return covers_input(x, weight) || (weight.size(2) == 1 && g.stride == 1);
 }
 
 Tensor multiply(const Tensor& x, const ConvWeights& cast, bool rectify) {
@@ -76,8 +75,7 @@ Tensor multiply(const Tensor& x, const ConvWeights& cast, bool rectify) {
 Tensor cudnn_rectified(const Tensor& x, const ConvWeights& cast, const ConvGeometry& g,
                        const Tensor& residual) {
   static std::atomic<bool> supported = true;
-  if (!supported || !x.is_cuda() || g.transposed || g.groups != 1 || knob("NO_CUDNN_FUSE"))
-    return {};
+  if (!supported || !x.is_cuda() || g.transposed || g.groups != 1) return {};
   const std::array<int64_t, 2> stride{g.stride, g.stride};
   const std::array<int64_t, 2> padding{g.padding, g.padding};
   const std::array<int64_t, 2> dilation{g.dilation, g.dilation};
@@ -123,8 +121,7 @@ Tensor forward(const Tensor& x, const ConvWeights& cast, const ConvGeometry& g,
 /// The gradient of x or of the cast weight.
 Tensor product_gradient(const Tensor& gradient, const Tensor& x, const Tensor& weight,
                         const ConvGeometry& g, bool of_weight) {
-  if (is_matrix_product(x, weight, g) &&
-      !(knob("NO_GEMM_WGRAD") && of_weight && !covers_input(x, weight))) {
+  if (is_matrix_product(x, weight, g)) {
     const int64_t depth = weight.numel() / weight.size(0);
     const Tensor rows = as_matrix(gradient, weight.size(0));
     Tensor result = empty_map(of_weight ? weight.sizes() : x.sizes(), x);
@@ -180,7 +177,14 @@ struct BackwardPass {
           }
         },
         [&] {
-          if (wanted[kX]) results[kX] = product_gradient(gradient, x, cast_weight, geometry, false);
+          if (gradients.size() >
+              1) {  // What x's other readers sent is summed by the product itself.
+            results[kX] = packed(gradients[1]);
+            as_matrix(results[kX], x.size(1))
+                .addmm_(as_matrix(gradient, channels), as_matrix(cast_weight, x.size(1)));
+          } else if (wanted[kX]) {
+            results[kX] = product_gradient(gradient, x, cast_weight, geometry, false);
+          }
         });
     return results;
   }
@@ -215,7 +219,7 @@ FoldCache::Scope::Scope(FoldCache& cache) : outer_(std::exchange(fold_cache, &ca
 FoldCache::Scope::~Scope() { fold_cache = outer_; }
 
 Tensor fused_convolve(const Tensor& input, const ConvWeights& weights, const ConvGeometry& geometry,
-                      const Tensor& residual, bool rectify) {
+                      const Tensor& residual, bool rectify, Tensor* shared) {
   TORCH_CHECK(
       weights.weight.scalar_type() == at::kFloat && weights.weight.device() == input.device(),
       "convolve: got ", weights.weight.scalar_type(), " weights on ", weights.weight.device(),
@@ -243,15 +247,19 @@ Tensor fused_convolve(const Tensor& input, const ConvWeights& weights, const Con
     if (!cast.weight.defined()) cast = fold_and_cast(weights, geometry.transposed, rectify, x);
     return cast;
   };
-  return differentiable(
+  const bool share = shared != nullptr && backward.wanted[kX] && weights.weight.size(2) == 1 &&
+                     is_matrix_product(x, weights.weight, geometry);
+  const TensorVector outputs = differentiable(
       inputs,
       [&](TensorVector& saved) {
         const ConvWeights cast = cast_weights();
         const Tensor y = forward(x, cast, geometry, added, rectify);
         saved = {x, cast.weight, rectify ? y : Tensor()};
-        return TensorVector{y};
+        return share ? TensorVector{y, x} : TensorVector{y};
       },
-      backward)[0];
+      backward);
+  if (share) *shared = outputs[1];
+  return outputs[0];
 }
 
 }  // namespace maskwright::ops

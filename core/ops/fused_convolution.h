@@ -10,7 +10,7 @@ namespace maskwright::ops {
 /// convolution has no BatchNorm.
 [[nodiscard]] Tensor fused_convolve(const Tensor& input, const ConvWeights& weights,
                                     const ConvGeometry& geometry, const Tensor& residual,
-                                    bool rectify);
+                                    bool rectify, Tensor* shared = nullptr);
 
 /// Keeps folded weights from call to call, for a model whose weights no longer change.
 class FoldCache {

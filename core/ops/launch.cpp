@@ -7,7 +7,6 @@
 
 #include <mutex>
 
-#include <maskwright/core/ops/knob.h>
 #include <maskwright/core/ops/launch.h>
 
 namespace maskwright {
@@ -58,7 +57,7 @@ c10::cuda::CUDAStream side_stream(at::DeviceIndex device) {
 void side_by_side([[maybe_unused]] at::Device device, const std::function<void()>& aside,
                   const std::function<void()>& main) {
 #ifdef MASKWRIGHT_CUDA
-  if (device.is_cuda() && !knob("NO_SIDE")) {
+  if (device.is_cuda()) {
     const auto own = c10::cuda::getCurrentCUDAStream(device.index());
     const auto side = side_stream(device.index());
     at::cuda::CUDAEvent fork;

@@ -30,8 +30,9 @@ Derivatives differentiate(const Spec& spec, at::Device device, const Execution& 
 
 Spec variant(int number) {
   Spec spec = tiny_detector_spec();
-  spec.model.freeze_bn = number < 2;
+  spec.model.freeze_bn = number != 2 && number != 3;
   spec.model.train_bn_affine = number == 1;
+  if (number == 4) spec.model.backbone = "resnet50";
   if (number == 3) {
     spec.model.fpn.norm = spec.model.box_head.norm = spec.model.mask_head.norm = Norm::kBatch;
     spec.model.box_head.convs = spec.model.rpn.convs = 2;
@@ -43,28 +44,37 @@ Spec variant(int number) {
 }  // namespace
 
 TEST_CASE("the fast path has the plain path's losses and gradients") {
-  const int number = GENERATE(0, 1, 2, 3);
+  const int number = GENERATE(0, 1, 2, 3, 4);
   Spec spec = variant(number);
   // With the objects alone as ROIs, rounding cannot change which boxes are sampled.
   spec.model.rpn.min_size = 1000;
   const Derivatives wanted = differentiate(spec, at::kCPU, {.fused = false});
   for (const Placement& place : placements()) {
-    const Derivatives got = differentiate(spec, place.device, {.dtype = place.dtype, .accumulate_in_place = true});
+    const Derivatives got =
+        differentiate(spec, place.device, {.dtype = place.dtype, .accumulate_in_place = true});
     // In low precision the measure is what stock LibTorch loses there.
-    const double stock = place.dtype == at::kFloat
-                             ? 0 : distance(differentiate(spec, place.device, {place.dtype, false}).gradient, wanted.gradient);
+    const double stock =
+        place.dtype == at::kFloat
+            ? 0
+            : distance(differentiate(spec, place.device, {place.dtype, false}).gradient,
+                       wanted.gradient);
     const double fast = distance(got.gradient, wanted.gradient);
+    if (place.dtype != at::kFloat)
+      fmt::print("gradient error in {}: fast {:.4f}, stock {:.4f}\n", c10::toString(place.dtype),
+                 fast, stock);
     CAPTURE(number, place.device.str(), place.dtype, stock);
     CHECK(fast < 5e-3 + 1.5 * stock);
-    for (const auto& [name, loss] : wanted.losses) CHECK(distance(got.losses.at(name), loss) < 5 * place.tolerance);
+    for (const auto& [name, loss] : wanted.losses)
+      CHECK(distance(got.losses.at(name), loss) < 5 * place.tolerance);
   }
 }
 
 TEST_CASE("freezing decides which tensors move") {
   const bool freeze_bn = GENERATE(false, true);
   const bool affine = GENERATE(false, true);
-  const auto [blocks, with_bn] = GENERATE(std::pair{std::vector<int>{}, true}, std::pair{std::vector{0, 2}, true},
-                                          std::pair{std::vector{0, 1}, false}, std::pair{std::vector{0, 1, 2, 3, 4}, true});
+  const auto [blocks, with_bn] =
+      GENERATE(std::pair{std::vector<int>{}, true}, std::pair{std::vector{0, 2}, true},
+               std::pair{std::vector{0, 1}, false}, std::pair{std::vector{0, 1, 2, 3, 4}, true});
   Spec spec = tiny_detector_spec();
   spec.model.freeze_bn = freeze_bn;
   spec.model.train_bn_affine = affine;
@@ -75,7 +85,8 @@ TEST_CASE("freezing decides which tensors move") {
   Stepper(*model).step(to_arrays(tiny_batch()), 0.1).get();
 
   for (const auto& [name, tensor] : named_tensors(*model->backbone)) {
-    const bool frozen_block = std::ranges::count(blocks, name.starts_with("stem") ? 0 : name[5] - '0') > 0;
+    const bool frozen_block =
+        std::ranges::count(blocks, name.starts_with("stem") ? 0 : name[5] - '0') > 0;
     bool moves = !frozen_block;
     if (name.find("norm.") != std::string::npos) {
       const bool statistic = name.find("running_") != std::string::npos;
@@ -84,7 +95,8 @@ TEST_CASE("freezing decides which tensors move") {
     CAPTURE(freeze_bn, affine, blocks, with_bn, name);
     CHECK(same(tensor, before.at("backbone." + name)) == !moves);
   }
-  CHECK_FALSE(same(named_tensors(*model).at("fpn.lateral2.weight"), before.at("fpn.lateral2.weight")));
+  CHECK_FALSE(
+      same(named_tensors(*model).at("fpn.lateral2.weight"), before.at("fpn.lateral2.weight")));
 }
 
 TEST_CASE("every mask resolution learns") {
@@ -123,7 +135,7 @@ TEST_CASE("a training step never waits for the GPU", "[gpu]") {
   const ExecutionScope scope({.dtype = at::kBFloat16, .accumulate_in_place = true});
   const auto step = [&] {
     Tensor total = at::zeros({}, *gpu);
-    for (const auto& [name, loss] : make_objective(*model)(batch)) total = total + loss;
+    for (const auto& [name, loss] : make_objective (*model)(batch)) total = total + loss;
     total.backward();
     optimizer.step(total);
   };

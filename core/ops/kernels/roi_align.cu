@@ -2,15 +2,16 @@
 #include <maskwright/core/ops/kernels/roi_align.h>
 
 // The backward pass gathers instead of scattering: a block lists the windows that touch its tile of
-// the map, and a warp sums what they owe its pixel. Each pixel is written once, in its own type, so
+// the map, and a warp sums what they owe a pixel. Each pixel is written once, in its own type, so
 // there are no atomics, no zero fill and no fp32 copy, and the result is the same every time.
 namespace maskwright::kernels {
 namespace {
 
-constexpr int kTileWidth = 4;
-constexpr int kTileHeight = 2;
-constexpr int kWarps = kTileWidth * kTileHeight;
+constexpr int kWarps = 8;  // Also the width of a tile.
 constexpr int kThreads = 32 * kWarps;
+
+// Fine levels have many pixels with little to do, so there one list serves more of them.
+__host__ __device__ constexpr int tile_height(int level) { return level < 3 ? 8 >> level : 1; }
 
 struct Tiling {
   int first[kMaxLevels + 1];  // Tiles of one image; the coarsest level, which is busiest, is first.
@@ -78,64 +79,77 @@ __device__ bool touches(const Window& window, int size, int top, int left, int h
          window.x <= left + width && window.x + size * window.bin_width >= left - 1;
 }
 
+/// Sets a bit for each window of the image that touches the tile; each set starts a new word.
+__device__ void list_windows(const PoolWindowsBackward& kernel, int image, int level, int top,
+                             int left, int height, unsigned* touching) {
+  for (int s = 0; s < kernel.set_count; ++s) {
+    const WindowSet& set = kernel.sets[s];
+    const int words = divide_up(set.per_image, 32);
+    for (int slot = threadIdx.x; slot < 32 * words; slot += kThreads) {
+      const int index = image * set.per_image + min(slot, set.per_image - 1);
+      const Window window = set.windows[index];
+      const bool hit = slot < set.per_image && set.levels[index] == level &&
+                       touches(window, set.size, top, left, height, kWarps);
+      const unsigned bits = __ballot_sync(kWholeWarp, hit);
+      if (slot % 32 == 0) touching[slot / 32] = bits;
+    }
+    touching += words;
+  }
+}
+
+template <typename T, int N>
+__device__ Pack<float, N> sum_pixel(const PoolWindowsBackward& kernel, const unsigned* touching,
+                                    int image, int level, int y, int x, int channel) {
+  const int lane = threadIdx.x % 32;
+  Pack<float, N> sum{};
+  for (int s = 0; s < kernel.set_count; ++s) {
+    const WindowSet& set = kernel.sets[s];
+    const int words = divide_up(set.per_image, 32);
+    for (int base = 0; base < words; base += 32) {
+      const unsigned own = base + lane < words ? touching[base + lane] : 0;
+      for (unsigned used = __ballot_sync(kWholeWarp, own != 0); used != 0; used &= used - 1) {
+        // Each lane tests one window of this word against the pixel itself.
+        const int word = __ffs(used) - 1;
+        const int first = image * set.per_image + 32 * (base + word);
+        const bool listed = (__shfl_sync(kWholeWarp, own, word) >> lane & 1) != 0;
+        const bool hit = listed && touches(set.windows[first + lane], set.size, y, x, 1, 1);
+        for (unsigned bits = __ballot_sync(kWholeWarp, hit); bits != 0; bits &= bits - 1) {
+          const int index = first + __ffs(bits) - 1;
+          gather<T, N>(kernel.pyramid, set, set.windows[index], index, level, y, x, channel, sum);
+        }
+      }
+    }
+    touching += words;
+  }
+  return sum;
+}
+
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads)
     pool_backward(const __grid_constant__ PoolWindowsBackward kernel,
                   const __grid_constant__ Tiling tiling) {
-  constexpr int kWords = 32;  // Of the bit list: 1,024 windows at a time.
-  __shared__ unsigned touching[kMaxWindowSets][kWords];
+  extern __shared__ unsigned touching[];
   const Pyramid& pyramid = kernel.pyramid;
-  const int warp = threadIdx.x / 32;
-  const int lane = threadIdx.x % 32;
-
   int tile = blockIdx.x;
   const int image = peel(tile, pyramid.images);
   int order = 0;
   while (tile >= tiling.first[order + 1]) ++order;
   const int level = pyramid.levels - 1 - order;
   tile -= tiling.first[order];
-  const int left = peel(tile, tiling.across[order]) * kTileWidth;
-  const int top = tile * kTileHeight;
-  const int y = top + warp / kTileWidth;
-  const int x = left + warp % kTileWidth;
-  const bool on_map = y < pyramid.height[level] && x < pyramid.width[level];
-  const int channel = (blockIdx.y * 32 + lane) * N;
-  const bool has_channel = channel < pyramid.channels;
+  const int left = peel(tile, tiling.across[order]) * kWarps;
+  const int top = tile * tile_height(level);
+  list_windows(kernel, image, level, top, left, tile_height(level), touching);
+  __syncthreads();
 
-  int most = 0;
-  for (int s = 0; s < kernel.set_count; ++s) most = max(most, kernel.sets[s].per_image);
-  Pack<float, N> sum{};
-  for (int base = 0; base < most; base += 32 * kWords) {
-    __syncthreads();
-    for (int s = 0; s < kernel.set_count; ++s) {
-      const WindowSet& set = kernel.sets[s];
-      for (int word = warp; word < kWords && base + 32 * word < set.per_image; word += kWarps) {
-        const int slot = base + 32 * word + lane;
-        const int index = image * set.per_image + slot;
-        const bool hit = slot < set.per_image && set.levels[index] == level &&
-                         touches(set.windows[index], set.size, top, left, kTileHeight, kTileWidth);
-        const unsigned bits = __ballot_sync(kWholeWarp, hit);
-        if (lane == 0) touching[s][word] = bits;
-      }
-    }
-    __syncthreads();
-    if (!on_map) continue;
-    for (int s = 0; s < kernel.set_count; ++s) {
-      const WindowSet& set = kernel.sets[s];
-      const unsigned own = base + 32 * lane < set.per_image ? touching[s][lane] : 0;
-      for (unsigned words = __ballot_sync(kWholeWarp, own != 0); words != 0; words &= words - 1) {
-        const int word = __ffs(words) - 1;
-        for (unsigned bits = __shfl_sync(kWholeWarp, own, word); bits != 0; bits &= bits - 1) {
-          const int index = image * set.per_image + base + 32 * word + __ffs(bits) - 1;
-          const Window window = set.windows[index];
-          if (!touches(window, set.size, y, x, 1, 1)) continue;
-          gather<T, N>(pyramid, set, window, index, level, y, x, has_channel ? channel : 0, sum);
-        }
-      }
-    }
-  }
-  if (on_map && has_channel) {
-    store<T>(pyramid.maps[level], pyramid.offset(level, image, y, x) + channel, sum);
+  const int x = left + threadIdx.x / 32;
+  if (x >= pyramid.width[level]) return;
+  const int channel = (blockIdx.y * 32 + threadIdx.x % 32) * N;
+  const bool has_channel = channel < pyramid.channels;
+  for (int y = top; y < min(top + tile_height(level), pyramid.height[level]); ++y) {
+    const auto sum =
+        sum_pixel<T, N>(kernel, touching, image, level, y, x, has_channel ? channel : 0);
+    if (has_channel)
+      store<T>(pyramid.maps[level], pyramid.offset(level, image, y, x) + channel, sum);
   }
 }
 
@@ -145,13 +159,16 @@ void run_typed(const PoolWindowsBackward& kernel, Stream stream) {
   Tiling tiling{};
   for (int order = 0; order < pyramid.levels; ++order) {
     const int level = pyramid.levels - 1 - order;
-    tiling.across[order] = divide_up(pyramid.width[level], kTileWidth);
+    tiling.across[order] = divide_up(pyramid.width[level], kWarps);
     tiling.first[order + 1] =
-        tiling.first[order] + tiling.across[order] * divide_up(pyramid.height[level], kTileHeight);
+        tiling.first[order] +
+        tiling.across[order] * divide_up(pyramid.height[level], tile_height(level));
   }
+  size_t words = 0;
+  for (int s = 0; s < kernel.set_count; ++s) words += divide_up(kernel.sets[s].per_image, 32);
   const dim3 grid(tiling.first[pyramid.levels] * pyramid.images,
                   divide_up(pyramid.channels, 32 * N));
-  start(pool_backward<T, N>, grid, kThreads, 0, stream, kernel, tiling);
+  start(pool_backward<T, N>, grid, kThreads, words * sizeof(unsigned), stream, kernel, tiling);
 }
 
 }  // namespace

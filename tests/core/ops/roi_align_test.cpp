@@ -9,9 +9,13 @@ using namespace maskwright::testing;
 TEST_CASE("anchor windows are what a padded convolution reads") {
   at::manual_seed(0);
   const std::vector<Tensor> levels{at::randn({1, 8, 4, 5}), at::randn({1, 8, 2, 3})};
-  const ops::Anchors anchors = ops::make_anchors({{4, 0.5, {{8, 8}, {9, 9}}}, {8, 0.5, {{8, 8}, {9, 9}}}}, levels);
-  const Tensor windows = ops::pool(levels, {ops::anchor_windows(anchors, at::arange(1, 52, 2).unsqueeze(0), 3)})[0];
-  const auto unfolded = [](const Tensor& map) { return at::im2col(map, {3, 3}, {1, 1}, {1, 1}, {1, 1})[0].t(); };
+  const ops::Anchors anchors =
+      ops::make_anchors({{4, 0.5, {{8, 8}, {9, 9}}}, {8, 0.5, {{8, 8}, {9, 9}}}}, levels);
+  const Tensor windows =
+      ops::pool(levels, {ops::anchor_windows(anchors, at::arange(1, 52, 2).unsqueeze(0), 3)})[0];
+  const auto unfolded = [](const Tensor& map) {
+    return at::im2col(map, {3, 3}, {1, 1}, {1, 1}, {1, 1})[0].t();
+  };
   CHECK(same(windows.flatten(1), at::cat({unfolded(levels[0]), unfolded(levels[1])})));
 }
 
@@ -21,25 +25,31 @@ TEST_CASE("pooling matches its twin, forward and backward", "[gpu]") {
     int64_t channels, boxes;
     RoiAlignOptions options;
   };
-  for (const Case& each : {Case{264, 40, {7, 2, true}}, Case{8, 1100, {3, 1, false}}, Case{35, 20, {56, 2, true}}}) {
+  for (const Case& each :
+       {Case{264, 40, {7, 2, true}}, Case{8, 1100, {3, 1, false}}, Case{35, 20, {56, 2, true}}}) {
     at::manual_seed(0);
     std::vector<Tensor> maps;
-    for (const int64_t side : {127, 64, 32, 16, 7}) maps.push_back(coarse_noise({2, each.channels, side, side + 2}));
+    for (const int64_t side : {127, 64, 32, 16, 7})
+      maps.push_back(coarse_noise({2, each.channels, side, side + 2}));
     const Tensor boxes = random_boxes(2, each.boxes, 560) - 20;  // Some overhang each edge.
     boxes[0][0].zero_();
     boxes[0][1].copy_(at::tensor({0.F, 0.F, 510.F, 505.F}));
-    const Tensor indices = at::randint(-1, 21900, {2, 500});
-    indices[0][0].fill_(21900);
+    const Tensor indices = at::randint(-1, 22046, {2, 500});
+    indices[0][0].fill_(22045);
 
     const auto run = [&](const Placement& place) {
       std::vector<Tensor> levels;
       for (const Tensor& map : maps) levels.push_back(place.put(map).requires_grad_());
-      const ops::Anchors anchors = ops::make_anchors(std::vector<AnchorLevel>(5, {4, 0.5, {{8, 8}}}), levels);
-      std::vector<Tensor> results = ops::pool(levels, {ops::box_windows(boxes.to(place.device), 4, each.options),
-                                                       ops::anchor_windows(anchors, indices.to(place.device), 3)});
+      const ops::Anchors anchors =
+          ops::make_anchors(std::vector<AnchorLevel>(5, {4, 0.5, {{8, 8}}}), levels);
+      std::vector<Tensor> results =
+          ops::pool(levels, {ops::box_windows(boxes.to(place.device), 4, each.options),
+                             ops::anchor_windows(anchors, indices.to(place.device), 3)});
       at::manual_seed(1);
-      const std::vector<Tensor> seeds{place.put(coarse_noise(results[0].sizes())), place.put(coarse_noise(results[1].sizes()))};
-      for (const Tensor& gradient : torch::autograd::grad(results, levels, seeds)) results.push_back(gradient);
+      const std::vector<Tensor> seeds{place.put(coarse_noise(results[0].sizes())),
+                                      place.put(coarse_noise(results[1].sizes()))};
+      for (const Tensor& gradient : torch::autograd::grad(results, levels, seeds))
+        results.push_back(gradient);
       return results;
     };
     const std::vector<Tensor> wanted = run(placements()[0]);

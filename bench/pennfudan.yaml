@@ -1,0 +1,19 @@
+# The recipe of the peers' runs: ResNet-18 at 512 x 512, SGD with two drops, flips alone.
+data:
+  train: {annotations: ../../shared/data/pennfudan/train.json, images: ../../shared/data/pennfudan/images}
+  val: {annotations: ../../shared/data/pennfudan/val.json, images: ../../shared/data/pennfudan/images}
+  image_size: [512, 512]
+  augment: {scale: [1, 1], color_jitter: 0, copy_paste: 0}
+model:
+  backbone: resnet18
+  anchors: {scale: 8, aspect_ratios: [[1.414, 0.707], [1, 1], [0.707, 1.414]]}
+train:
+  steps: 1000
+  batch_size: 8
+  optimizer: sgd
+  learning_rate: 0.01
+  weight_decay: 0.0001
+  schedule: step
+  warmup_steps: 100
+  ema: 0
+  evaluate_every: 0
