@@ -35,8 +35,9 @@ def decode(run, bin_dir, tmp_path):
 
 @pytest.mark.parametrize(
     "case",
-    "RGB.jpg L.jpg CMYK.jpg RGB.png L.png P.png RGBA.png LA.png 1.png RGB.bmp P.bmp RGB.tif "
-    "RGB.webp".split(),
+    [f"{mode}.jpg" for mode in ("RGB", "L", "CMYK")]
+    + [f"{mode}.png" for mode in ("RGB", "L", "P", "RGBA", "LA", "1")]
+    + ["RGB.bmp", "P.bmp", "RGB.tif", "RGB.webp"],
 )
 def test_gives_the_rgb_copy(decode, tmp_path, case):
     image = RGB.convert(case.split(".")[0])
