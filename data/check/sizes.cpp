@@ -12,7 +12,8 @@ constexpr int kOctaves = 10;  // Of object sizes: under 8 pixels, 8 to 16, ..., 
 constexpr int kBarLength = 30;
 // An object that no anchor's shape overlaps this much gets poor proposals wherever it lies.
 constexpr double kLeastIou = 0.3;
-constexpr double kNotableShare = 0.05;
+// Everyday photos always hold some objects too small for any anchor.
+constexpr double kNotableShare = 0.15;
 
 int octave_of(double side) {
   return static_cast<int>(std::clamp(std::floor(std::log2(side)) - 2, 0.0, kOctaves - 1.0));

@@ -210,11 +210,11 @@ void add_confusion(Page& page, const Analysis& analysis) {
   std::vector<std::string> names;
   for (const Category& category : analysis.dataset.classes) names.push_back(category.name);
   names.emplace_back("(nothing)");
-  page.sections +=
-      section("Confusion",
-              "At the score threshold. The last column holds the objects that were not "
-              "found, and the last row the detections that found no object.",
-              confusion_cards(analysis.mistakes.confusion, names, "Cases"));
+  page.sections += section("Confusion",
+                           "At the score threshold. An object that is detected as two classes "
+                           "counts under both. The last column holds the objects that were not "
+                           "detected, and the last row the other wrong detections.",
+                           confusion_cards(analysis.mistakes.confusion, names, "Cases"));
 }
 
 void add_worst_images(Page& page, const Analysis& analysis, const Subject& subject) {

@@ -66,12 +66,12 @@ Mistakes mistakes_at(double threshold, const Matching& matching, const Dataset& 
     ++mistakes.confusion[{verdict.category, verdict.category}];
   }
   std::map<int32_t, ImageMistakes> images;
-  std::vector<bool> counted = found;  // Each object has one place in the matrix.
+  std::vector<bool> counted = found;  // As found, or as taken for another class.
   for (const Verdict& verdict : kept) {
     if (verdict.outcome == Outcome::kCorrect) continue;
     ++mistakes.detections[static_cast<size_t>(verdict.outcome)];
     ++images[verdict.image].wrong;
-    const bool confused = verdict.outcome == Outcome::kClass && !counted[verdict.object];
+    const bool confused = verdict.outcome == Outcome::kClass;
     if (confused) counted[verdict.object] = true;
     ++mistakes.confusion[{confused ? dataset.objects[verdict.object].category : nothing,
                           verdict.category}];

@@ -128,6 +128,15 @@ TEST_CASE("the best threshold lies midway between the last good and the first ba
   CHECK(all.images.at(0).wrong == 2);
 }
 
+TEST_CASE("a second class on an object that was found is a confusion, and no false alarm") {
+  Scene scene;
+  scene.object(0, kLeft);
+  scene.detect(0, 0.9, kLeft);
+  scene.detect(1, 0.8, kLeft);
+  CHECK(mistakes_at(0.5, scene.matching(), scene.dataset).confusion ==
+        PairCounts{{{0, 0}, 1}, {{0, 1}, 1}});
+}
+
 TEST_CASE("images past those that were scored hold no missed objects") {
   Scene scene;
   scene.object(0, kLeft);
