@@ -51,14 +51,25 @@ std::map<std::string, LayerWeights> folded_weights(const Model& model, const Gra
   return layers;
 }
 
+/// Records the model on `image` and keeps its outputs, which saves a second pass.
+Graph record_predicting(Model& model, const Array& image, Arrays& prediction) {
+  // Which values are outputs is known only afterwards. Maps are too large to keep, and the only
+  // output with four dimensions, the masks, is made last.
+  std::map<int, Tensor> kept;
+  Graph graph = record(model, to_tensor(image), [&](int value, const Tensor& tensor) {
+    std::erase_if(kept, [](const auto& entry) { return entry.second.dim() == 4; });
+    kept[value] = tensor;
+  });
+  for (const auto& [name, value] : graph.outputs) prediction[name] = to_array(kept.at(value));
+  return graph;
+}
+
 /// `prediction` receives what the checkpoint makes of the first sample.
 Network capture(const Checkpoint& checkpoint, const Samples& samples, const ExportOptions& options,
                 Arrays& prediction) {
   const torch::NoGradGuard no_gradients;
   const auto model = load_model(checkpoint);
-  const Tensor image = to_tensor(samples[0]);
-  Network network{.graph = record(*model, image)};
-  if (options.verify) prediction = to_arrays(model->predict(image));
+  Network network{.graph = record_predicting(*model, samples[0], prediction)};
   network.layers = folded_weights(*model, network.graph);
   if (options.data_type == DataType::kFp16) {
     choose_fp16(*model, samples, network);

@@ -105,7 +105,9 @@ def test_what_deepstream_would_read(maskwright, checkpoint, exported, pictures, 
     expected = json.loads((tmp_path / "found/results.json").read_text())
     assert len(expected) > 0 and len({result["image_id"] for result in expected}) == 1
     assert not outputs[DETECTIONS][1].any()  # No detections: every slot is zero.
-    for result, row, planes in zip(expected, outputs[DETECTIONS][0], outputs[MASKS][0]):
+    for result, row, planes in zip(
+        expected, outputs[DETECTIONS][0], outputs[MASKS][0], strict=False
+    ):
         y1, x1, y2, x2, label, confidence = row
         np.testing.assert_allclose([x1, y1, x2 - x1, y2 - y1], result["bbox"], atol=0.02)
         assert (label, confidence) == pytest.approx((result["category_id"], result["score"]), 1e-3)
@@ -216,7 +218,9 @@ def test_pruned_widths_another_size_and_opset_16(maskwright, checkpoint, tmp_pat
     assert model.opset_import[0].version == 16
     assert shapes_of(model.graph.input) == {"Input": [1, 3, 96, 160]}
     assert shapes_of(model.graph.output)[DETECTIONS] == [1, 7, 6]
-    assert file.stat().st_size < 0.9 * sum(w.nbytes for w in read_checkpoint(checkpoint)[0].values())
+    assert file.stat().st_size < 0.9 * sum(
+        w.nbytes for w in read_checkpoint(checkpoint)[0].values()
+    )
     difference = printed_difference(done.stderr)
     assert difference["detections"] > 0 and difference["unmatched"] == 0
     assert difference["box"] < 0.01 and difference["mask"] < 0.01
@@ -265,7 +269,9 @@ def test_names_cannot_break_the_labels_or_the_config(maskwright, checkpoint, tmp
 
     def rename(_, metadata):
         classes = json.loads(metadata["classes"])
-        metadata["classes"] = json.dumps([c | {"name": n} for c, n in zip(classes, names)])
+        metadata["classes"] = json.dumps(
+            [c | {"name": n} for c, n in zip(classes, names, strict=True)]
+        )
 
     file = tmp_path / "my\nmodel;.onnx"
     renamed = with_change(checkpoint, tmp_path, rename)
@@ -305,7 +311,9 @@ def test_a_full_disk_leaves_the_old_file(maskwright, checkpoint, tmp_path):
     ],
 )
 def test_a_refused_export_writes_nothing(maskwright, checkpoint, tmp_path, flags, message):
-    done = maskwright("export", "-m", checkpoint, "-o", "model.onnx", *flags, status=2, cwd=tmp_path)
+    done = maskwright(
+        "export", "-m", checkpoint, "-o", "model.onnx", *flags, status=2, cwd=tmp_path
+    )
     assert message in done.stderr
     assert list(tmp_path.iterdir()) == []
 
@@ -321,7 +329,10 @@ def test_files_that_are_not_our_exports_are_refused(maskwright, exported, tmp_pa
     file.write_bytes(exported.read_bytes()[:100_000])
     assert "other.onnx" in maskwright("evaluate", "-m", file, status=2).stderr
     model = onnx.load(exported)
-    for metadata, message in (({}, "maskwright export"), ({"maskwright.version": "9"}, "version 9")):
+    for metadata, message in (
+        ({}, "maskwright export"),
+        ({"maskwright.version": "9"}, "version 9"),
+    ):
         onnx.helper.set_model_props(model, metadata)
         onnx.save(model, file)
         assert message in maskwright("evaluate", "-m", file, status=2).stderr
@@ -351,7 +362,9 @@ exit "$STATUS"
     ("help_text", "status", "expected"),
     [("--stronglyTyped", 0, "--stronglyTyped"), ("", 0, "--fp16"), ("", 1, None)],
 )
-def test_an_engine_is_built_by_trtexec(maskwright, checkpoint, tmp_path, help_text, status, expected):
+def test_an_engine_is_built_by_trtexec(
+    maskwright, checkpoint, tmp_path, help_text, status, expected
+):
     (tmp_path / "trtexec").write_text(MOCK_TRTEXEC)
     (tmp_path / "trtexec").chmod(0o755)
     env = os.environ | {"PATH": str(tmp_path), "HELP": help_text, "STATUS": str(status)}
@@ -367,6 +380,8 @@ def test_an_engine_is_built_by_trtexec(maskwright, checkpoint, tmp_path, help_te
 @pytest.mark.skipif(os.path.exists("/usr/src/tensorrt/bin/trtexec"), reason="trtexec is installed")
 def test_without_trtexec_the_command_is_printed(maskwright, checkpoint, tmp_path):
     file, env = tmp_path / "it's $HOME.onnx", os.environ | {"PATH": str(tmp_path)}
-    done = maskwright("export", "-m", checkpoint, "-o", file, "--engine_file", tmp_path / "e", env=env)
+    done = maskwright(
+        "export", "-m", checkpoint, "-o", file, "--engine_file", tmp_path / "e", env=env
+    )
     (command,) = [line for line in done.stderr.splitlines() if line.startswith("  trtexec")]
     assert shlex.split(command)[1::2] == [f"--onnx={file}", "--memPoolSize=workspace:2048"]

@@ -105,7 +105,9 @@ def sharpen(maskwright, checkpoint):
     file = sharp.with_suffix(".onnx")
     maskwright("export", "-m", sharp, "-o", file, "--no_verify", "--gen_ds_config")
     picture = Image.open(Path(yaml.safe_load(metadata["spec"])["data"]["val"]["images"], FIRST))
-    batch = nvinfer_input(read_config(file.with_name("nvinfer_config.txt")), [picture.resize((64, 64))])
+    batch = nvinfer_input(
+        read_config(file.with_name("nvinfer_config.txt")), [picture.resize((64, 64))]
+    )
     values = all_values(onnx.load(file), {"Input": batch})
     for layer, deviation in DEVIATIONS.items():
         outputs = [value for name, value in values.items() if name.startswith(layer)]
