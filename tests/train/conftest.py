@@ -62,4 +62,5 @@ def new_run(run, bin_dir, tiny_spec, tmp_path):
     yield make
     for process in (process for made in runs for process in made.processes):
         process.kill()
-        process.communicate()
+        process.wait()
+        process.stderr.close()

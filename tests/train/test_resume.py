@@ -37,7 +37,9 @@ def test_killed_twenty_times_ends_with_the_same_bits(new_run):
     assert killed.bits("last") == alone.bits("last")
     assert killed.bits("best") == alone.bits("best")
     for key in ("loss", "val_loss"):
-        curves = [[(line["step"], line[key]) for line in run.metrics(key)] for run in (alone, killed)]
+        curves = [
+            [(line["step"], line[key]) for line in run.metrics(key)] for run in (alone, killed)
+        ]
         assert curves[0] == curves[1]
     assert not list(killed.folder.glob(".*.safetensors.*"))
 
@@ -90,10 +92,12 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(new_run):
 
 def test_steps_that_are_not_finite_stop_the_run(new_run):
     run = new_run("train.steps=20", "train.max_bad_steps=3", "train.checkpoint_every=1")
-    printed = run.train("model.rpn.box_loss_weight=3e38", "model.mask_head.loss_weight=3e38", status=1)
+    printed = run.train(
+        "model.rpn.box_loss_weight=3e38", "model.mask_head.loss_weight=3e38", status=1
+    )
     assert "3 steps in a row were not finite" in printed
     assert "on these images: " in printed
-    assert all(abs(tensor).max() < 1e6 for tensor in run.tensors("best").values())
+    assert all(abs(tensor).max() < 1e6 for tensor in run.tensors().values())
 
 
 def test_an_image_that_turns_unreadable_is_skipped(new_run, shapes, tmp_path):
