@@ -169,10 +169,7 @@ TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Rank
   std::optional<Monitor> monitor;
   if (writes) {
     monitor.emplace(plan, options.callback, ranks.size, started);
-    // The earlier start may have been killed between writing last and best.
-    if (plan.resumed && plan.state.best_step == plan.state.step) {
-      write_checkpoint(folder.best(), without_training_state(*plan.resumed));
-    }
+    if (plan.resumed && plan.state.best_step == plan.state.step) mend_best(folder, *plan.resumed);
   }
   if (is_finished(plan)) {
     log_info("{} is finished; a larger train.steps takes it further", folder.path.string());

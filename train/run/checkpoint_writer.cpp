@@ -14,6 +14,11 @@ fs::path earlier_file(const RunFolder& folder, int64_t step) {
   return folder.earlier() / fmt::format("{}{:08}.safetensors", kPrefix, step);
 }
 
+Checkpoint without_training_state(Checkpoint checkpoint) {
+  checkpoint.training_state.clear();
+  return checkpoint;
+}
+
 /// Removes all but the `keep` newest of the files that we named.
 void thin(const RunFolder& folder, int keep) {
   std::map<int64_t, fs::path, std::greater<>> files;
@@ -70,9 +75,9 @@ std::optional<int64_t> CheckpointWriter::finish() {
   return job_.get();
 }
 
-Checkpoint without_training_state(Checkpoint checkpoint) {
-  checkpoint.training_state.clear();
-  return checkpoint;
+void mend_best(const RunFolder& folder, const Checkpoint& last) {
+  if (fs::exists(folder.best()) && read_checkpoint(folder.best()).notes == last.notes) return;
+  write_checkpoint(folder.best(), without_training_state(last));
 }
 
 }  // namespace maskwright

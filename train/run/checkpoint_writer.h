@@ -34,7 +34,7 @@ class CheckpointWriter {
   std::future<int64_t> job_;  // Last, so that it ends before what it uses.
 };
 
-/// The model alone: what best.safetensors holds.
-[[nodiscard]] Checkpoint without_training_state(Checkpoint checkpoint);
+/// For a `last` that is also the best: writes best.safetensors if the run was killed before it did.
+void mend_best(const RunFolder& folder, const Checkpoint& last);
 
 }  // namespace maskwright

@@ -56,6 +56,14 @@ TEST_CASE("a best checkpoint that could not be written is made up for") {
   CHECK(step_of(folder.best()) == "1");
 }
 
+TEST_CASE("a run killed between writing last and best gets its best back") {
+  const testing::TemporaryFolder temporary;
+  const RunFolder folder{temporary.path()};
+  write_checkpoint(folder.best(), checkpoint_at(1));
+  mend_best(folder, checkpoint_at(2));
+  CHECK(step_of(folder.best()) == "2");
+}
+
 TEST_CASE("a folder has one owner at a time") {
   const testing::TemporaryFolder folder;
   {
