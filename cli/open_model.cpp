@@ -5,6 +5,7 @@
 #include <maskwright/cli/open_model.h>
 #include <maskwright/core/checkpoint.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/export/onnx_predictor.h>
@@ -69,7 +70,13 @@ Spec run_time_spec(Spec spec, const ModelArguments& arguments, bool exported) {
 
   Spec wanted = spec;
   drop_replaced(wanted.data.val, arguments.overrides);
-  apply_overrides(wanted, arguments.overrides);
+  // With a file, TAO's field names are overrides too. They have had their effect on it.
+  std::vector<std::string> ours = arguments.overrides;
+  const spec_detail::SpecBuilder keys(wanted);
+  std::erase_if(ours, [&](const std::string& one) {
+    return !arguments.spec.empty() && !keys.knows(spec_detail::split_override(one).first);
+  });
+  apply_overrides(wanted, ours);
   for (const Difference& change : differences(spec, wanted)) {
     if (is_run_time(change.key, exported) || only_trains(change.key)) continue;
     refuse("{}: has {} = {}, which cannot become {} {}", arguments.model.string(), change.key,

@@ -148,7 +148,12 @@ Transfer download(const std::string& name, FILE* output) {
   }
 
   log_info("downloading {}", url);
-  const CURLcode result = curl_easy_perform(curl.get());
+  option(CURLOPT_NOBODY, 1L);  // Some mirrors name the commit and the hash only in answer to HEAD.
+  CURLcode result = curl_easy_perform(curl.get());
+  if (result == CURLE_OK || result == CURLE_HTTP_RETURNED_ERROR) {
+    option(CURLOPT_HTTPGET, 1L);
+    result = curl_easy_perform(curl.get());
+  }
   long status = 0;
   curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
   if (status == 401 || status == 403 || status == 404) {

@@ -73,7 +73,8 @@ void run_evaluate(const Flags& flags, StatusLog& status) {
   const Spec& spec = predictor->spec();
   if (!is_given(spec.data.val)) refuse("the spec names no validation data to score on");
   const Evaluation evaluation =
-      evaluate(*predictor, load_dataset(spec, spec.data.val, {.classes = predictor->classes()}), {.progress = log_progress()});
+      evaluate(*predictor, load_dataset(spec, spec.data.val, {.classes = predictor->classes()}),
+               {.progress = log_progress()});
   log_line(LogLevel::kInfo, format_table(evaluation));
   if (flags.is_unet()) {
     report_unet(flags, *predictor, evaluation.confusion, status);

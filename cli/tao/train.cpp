@@ -94,9 +94,10 @@ class EpochReporter {
       link_file(progress.checkpoint,
                 flags_.results_dir / fmt::format("model.{}-{}.tlt", unit, count));
     };
-    name("epoch", epochs_done(progress));
-    // A script may name the last model after num_epochs, though the last epoch is a short one.
-    if (progress.step >= progress.steps) name("epoch", last_epoch(progress));
+    // The last epoch may be a short one. A script still names its model after num_epochs.
+    const bool last = progress.step >= progress.steps;
+    if (!last || !train_.epochs) name("epoch", epochs_done(progress));
+    if (last) name("epoch", last_epoch(progress));
     name("step", progress.step);  // TAO 3 and 4.
   }
 

@@ -122,6 +122,7 @@ void SpecBuilder::set(const std::string& key, const Value& value, const Origin& 
     if (key == "model.pretrained") {
       spec_.model.pretrained = resolve_pretrained(value.text, origin.folder);
     }
+    if (key == "device") spec_.device = value.text.empty() ? "auto" : lower_case(value.text);
     places_[key] = place;
   } else if (!knows(key)) {
     refuse("{}: unknown key {:.200}; did you mean {}?", place, key, nearest_name(key, keys()));

@@ -139,12 +139,22 @@ bool has_mixed_quotes(std::string_view line) {
   return open && line.find("”") != std::string_view::npos;
 }
 
+/// Whether a no-break space stands beside the colon of a key.
+bool is_pasted_gap(std::string_view line) {
+  const size_t colon = line.find_first_of(":\"'#");
+  return colon != std::string_view::npos && line[colon] == ':' &&
+         (line.substr(colon + 1).starts_with("\u00a0") ||
+          line.substr(0, colon).ends_with("\u00a0"));
+}
+
 /// Refuses what yaml-cpp would misread or report on another line, and drops the indentation where
 /// it means nothing, since yaml-cpp takes no tab there either.
 std::string checked_lines(std::string_view text, const std::string& source) {
   const size_t first = text.find_first_not_of(" \t\r\n");
   const bool is_json = first != std::string_view::npos && text[first] == '{';
-  std::istringstream lines{std::string(text)};
+  std::string unified(text);
+  if (text.find('\n') == std::string_view::npos) std::ranges::replace(unified, '\r', '\n');
+  std::istringstream lines(unified);
   std::string checked;
   int number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
@@ -158,9 +168,10 @@ std::string checked_lines(std::string_view text, const std::string& source) {
     if (!is_json && line.find('\t') < start) {
       refuse("{}:{}: is indented with a tab; YAML wants spaces", source, number);
     }
-    if (line.compare(start, 2, "\u00a0") == 0) {
-      refuse("{}:{}: is indented with no-break spaces; YAML wants plain ones", source, number);
+    if (line.compare(start, 2, "\u00a0") == 0 || is_pasted_gap(line)) {
+      refuse("{}:{}: has no-break spaces, as web pages do; YAML wants plain ones", source, number);
     }
+    if (line.starts_with("```")) refuse("{}:{}: is a Markdown fence; delete it", source, number);
     if (has_mixed_quotes(line)) refuse_curly_quotes(source, number);
   }
   return checked;

@@ -51,7 +51,7 @@ def tao(maskwright, work):
 
 def test_mask_rcnn_workflow(tao, work):
     for split in ("train", "val"):
-        tao(f"mask_rcnn dataset_convert -i images -a {split}.json -o shards -s 2 -r . --include_masks")
+        tao(f"mask_rcnn dataset_convert -i images -a {split}.json -o shards -s 2 -r .")
     assert (work / "shards/train-00001-of-00002.tfrecord").exists()
 
     tao("model mask_rcnn train -e mask_rcnn.txt -d run -k key --gpus 1 -np 1 --log_file log")
@@ -61,12 +61,16 @@ def test_mask_rcnn_workflow(tao, work):
     assert epochs[-1]["graphical"]["learning_rate"] == pytest.approx(0.002 * 0.02)
     assert (work / "run/model.epoch-1.tlt").samefile(work / "run/model.step-3.tlt")
 
-    printed = tao("mask_rcnn evaluate -e mask_rcnn.txt -m run/model.epoch-2.tlt -r scores eval_samples=4").stdout
+    printed = tao(
+        "mask_rcnn evaluate -e mask_rcnn.txt -m run/model.epoch-2.tlt -r scores eval_samples=4"
+    ).stdout
     scores = last_kpi(work / "scores")
     assert len(scores) == 24 and f"mask_AP50: {scores['mask_AP50']:.9f}" in printed
     assert last_kpi(work / "run") == pytest.approx({k: 100 * v for k, v in scores.items()})
 
-    prune = "mask_rcnn prune -m run/model.epoch-2.tlt -o pruned -pth 0.99 -eq union -pg 8 -nf 8 -el fc7"
+    prune = (
+        "mask_rcnn prune -m run/model.epoch-2.tlt -o pruned -pth 0.99 -eq union -pg 8 -nf 8 -el fc7"
+    )
     tao(prune)
     assert last_kpi(work / "pruned")["pruning_ratio"] < 0.5
     assert "exists already" in tao(prune, status=2).stderr
@@ -81,7 +85,7 @@ def test_mask_rcnn_workflow(tao, work):
     assert "model.epoch-1.onnx" in (work / "again/nvinfer_config.txt").read_text()
 
     (work / "names.txt").write_text("one\r\ntwo\r\n")
-    tao(f"mask_rcnn inference -e mask_rcnn.txt -m {model} -i images -r out -t 0 -c names.txt --include_mask")
+    tao(f"mask_rcnn inference -m {model} -i images -r out -t 0 -c names.txt --include_mask")
     assert len(list((work / "out/images_annotated").iterdir())) == 4
     for image in (work / "images").iterdir():
         first = json.loads((work / f"out/labels/{image.stem}.json").read_text())[0]
@@ -111,7 +115,9 @@ def test_unet_workflow(tao, work):
     classes = ast.literal_eval(text.replace("nan", "None"))
     assert list(classes) == ["sky", "kite/string", "bird"]
     mean = last_kpi(work / "scores")["Mean IOU"]
-    assert mean == pytest.approx(np.mean([c["iou"] for c in classes.values() if c["iou"] is not None]))
+    assert mean == pytest.approx(
+        np.mean([c["iou"] for c in classes.values() if c["iou"] is not None])
+    )
     assert f"Mean IOU: {mean}" in printed
 
     tao("unet prune -e unet.txt -m run/weights/first.tlt -o pruned/model.tlt -pth 0.99")
@@ -120,7 +126,7 @@ def test_unet_workflow(tao, work):
     model = "again/weights/model.tlt"
     assert (work / model).stat().st_size < (work / "run/weights/first.tlt").stat().st_size / 2
 
-    tao(f"unet export -e unet.txt -m {model} -o out.etlt --data_type int8 --batches 1 --batch_size 2")
+    tao(f"unet export -e unet.txt -m {model} -o out.etlt --data_type int8 --batches 1")
     assert (work / "out.etlt").samefile(work / "out.onnx")
     assert (work / "cal.bin").read_text().startswith("TRT-")
 
@@ -164,7 +170,7 @@ def test_a_printed_spec_is_yaml_that_loads_the_same(tao, work):
 def test_forum_specs_train(tao, work, shared):
     """At a small size and depth, to keep the test short."""
     specs, kvasir = shared / "tao/specs", shared / "data/kvasir-mini"
-    tao("mask_rcnn dataset_convert -i images -a train.json -o shards -s 1 -r .")
+    tao("mask_rcnn dataset_convert -i images -a train.json -o shards -s 1 -r . --include_masks")
     tao(
         f"mask_rcnn train -e {specs}/forum-maskrcnn.txt -d boxes pruned_model_path= checkpoint= "
         "training_file_pattern=shards validation_file_pattern=shards val_json_file=val.json "

@@ -72,7 +72,8 @@ train: {steps: 9e4, learning_rate: 1e-4, optimizer: AdamW, ema: auto}
 TEST_CASE("spec: files as editors save them give the clean file's spec") {
   const std::string clean = to_yaml(load("seed: 5\ntrain:\n  steps: 10\n"));
   for (const char* text :
-       {"\ufeffseed: 5\r\ntrain:\r\n  steps: 10\r\n", "---\nseed: '5'\t# five\ntrain.steps: 10.0",
+       {"# Old Mac\rseed: 5\rdevice: AUTO\rtrain:\r  steps: 10\r",
+        "\ufeffseed: 5\r\ntrain:\r\n  steps: 10\r\n", "---\nseed: '5'\t# five\ntrain.steps: 10.0",
         "{\n\t\"seed\": 5,\n\t\"train\": {\"steps\": 10}\n}",
         "seed: 5\n\t\ntrain:\n  steps: 10\n"}) {
     CHECK(to_yaml(load(text)) == clean);
@@ -89,6 +90,8 @@ TEST_CASE("spec: a fault is refused with its line and its cause") {
       {"train:\n\tsteps: 1", ":2: is indented with a tab"},
       {"model:\n  backbone: “resnet18”", ":2: has curly quotes"},
       {"model:\n  backbone: \"resnet18”\nseed: 1", ":2: has curly quotes"},
+      {"device:\u00a0cpu\nseed: 1", ":1: has no-break spaces"},
+      {"```yaml\nseed: 1\n```", ":1: is a Markdown fence"},
       {"seed: 1\nseed: 2", ":2: seed is given twice, first on line 1"},
       {"train:\n  steps: 1.5", ":2: train.steps is \"1.5\", but must be a whole number"},
       {"train:\n  learning_rate: 0,01", ":2: train.learning_rate is \"0,01\""},

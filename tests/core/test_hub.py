@@ -13,7 +13,13 @@ ETAG = "5a" * 32
 
 
 class Hub(BaseHTTPRequestHandler):
-    """Answers as the hub does: a redirect that names the commit and the hash, then the file."""
+    """Names the commit and the hash in answer to HEAD, and redirects a GET to the file."""
+
+    def do_HEAD(self):
+        self.send_response(200)
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("X-Linked-Etag", f'"{ETAG}"')
+        self.end_headers()
 
     def do_GET(self):
         server = self.server
@@ -26,8 +32,6 @@ class Hub(BaseHTTPRequestHandler):
             self.wfile.write(server.body)
         elif self.path == "/owner/net/resolve/main/model.safetensors":
             self.send_response(302)
-            self.send_header("X-Repo-Commit", COMMIT)
-            self.send_header("X-Linked-Etag", f'"{ETAG}"')
             self.send_header("Location", f"http://localhost:{server.server_port}/blob")
             self.end_headers()
         else:
@@ -63,7 +67,9 @@ def fetch(maskwright, tiny_spec, hub, tmp_path):
         env |= {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}/"}
         env |= {"no_proxy": "*", **variables}
         overrides = [f"model.pretrained={name}", "data.train.annotations=absent.json"]
-        done = maskwright("train", "-e", tiny_spec, "-d", tmp_path / run, *overrides, status=status, env=env)
+        done = maskwright(
+            "train", "-e", tiny_spec, "-d", tmp_path / run, *overrides, status=status, env=env
+        )
         assert expect in done.stderr
 
     return start
