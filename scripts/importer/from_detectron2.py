@@ -35,7 +35,7 @@ RULES: list[Rule] = [
 ]
 
 # What the weights do not tell, as the model zoo's configs have it.
-ZOO_CONFIG = {
+ZOO_CONFIG: Options = {
     "INPUT.FORMAT": "BGR",
     "MODEL.PIXEL_MEAN": [103.53, 116.28, 123.675],
     "MODEL.PIXEL_STD": [1.0, 1.0, 1.0],
@@ -68,7 +68,7 @@ REQUIRED = {
 
 
 def flattened(tree: dict[str, Any], prefix: str = "") -> Options:
-    flat = {}
+    flat: Options = {}
     for key, value in tree.items():
         if isinstance(value, str) and value.startswith("("):  # A tuple, as Python writes it.
             value = yaml.safe_load(value.replace("(", "[").replace(")", "]"))

@@ -13,7 +13,7 @@ Options = dict[str, Any]  # By dotted key of our spec.
 # groups, or a function of them. None leaves the layer out.
 Rule = tuple[str, str | Callable[..., str] | None]
 
-DEPTHS = {
+DEPTHS: dict[tuple[int, ...], int] = {
     (False, 1, 1, 1, 1): 10,
     (False, 2, 2, 2, 2): 18,
     (False, 3, 4, 6, 3): 34,
