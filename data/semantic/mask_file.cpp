@@ -94,7 +94,7 @@ cv::Mat to_grey(const cv::Mat& rgb, int tolerance, const LabelCoding& coding,
     cv::absdiff(planes[1], planes[other], difference);
     cv::Point where;
     cv::minMaxLoc(difference, nullptr, nullptr, nullptr, &where);
-    const auto pixel = rgb.at<cv::Vec3b>(where);
+    const auto& pixel = rgb.at<cv::Vec3b>(where);
     if (tolerance > 0)
       refuse("{}: is a colour JPEG, whose colours are not exact; save the masks as PNG", file);
     refuse_color(file, {pixel[0], pixel[1], pixel[2]}, coding);
