@@ -192,8 +192,14 @@ class Loop {
   }
 
   void evaluate() {
-    const Monitor::Values figures = validator_.score(model_, stepper_.optimizer());
+    const std::optional<Monitor::Values> scored = validator_.score(model_, stepper_.optimizer());
+    if (!scored) {
+      state_.figures.clear();
+      if (!state_.best_score) state_.best_step = state_.step;
+      return;
+    }
     if (plan_.val_set) {
+      const Monitor::Values& figures = *scored;
       const std::string metric = metric_name(plan_.spec);
       const double value = figures.contains(metric) ? figures.at(metric) : NAN;
       state_.figures = figures;

@@ -53,12 +53,25 @@ double Validator::mean_loss() {
   return total.item<double>() / static_cast<double>(batches);
 }
 
-std::map<std::string, double> Validator::score(const Model& model, const Optimizer& optimizer) {
+std::optional<std::map<std::string, double>> Validator::score(const Model& model,
+                                                              const Optimizer& optimizer) {
   const at::NoGradGuard no_gradients;
   const Ranks& ranks = group_.ranks();
   copy_weights(model, optimizer);
-  const std::vector<std::string> shares = group_.gather(evaluate_share(
-      *make_predictor(*copy_, *plan_.spec.evaluate.batch_size), dataset(), ranks.rank, ranks.size));
+  std::string share;
+  std::string fault;
+  try {
+    share = evaluate_share(*make_predictor(*copy_, *plan_.spec.evaluate.batch_size), dataset(),
+                           ranks.rank, ranks.size);
+  } catch (const InputError& error) {
+    fault = error.what();
+  }
+  for (const std::string& message : group_.gather(fault)) {
+    if (message.empty()) continue;
+    if (ranks.rank == 0) log_warning("step {} is not scored: {}", plan_.state.step, message);
+    return std::nullopt;
+  }
+  const std::vector<std::string> shares = group_.gather(share);
 
   std::map<std::string, double> figures;
   if (ranks.rank == 0) {
@@ -67,7 +80,8 @@ std::map<std::string, double> Validator::score(const Model& model, const Optimiz
     if (plan_.val_set) figures["val_loss"] = mean_loss();
     std::erase_if(figures, [](const auto& figure) { return !std::isfinite(figure.second); });
   }
-  return nlohmann::json::parse(group_.gather(nlohmann::json(figures).dump()).front());
+  return nlohmann::json::parse(group_.gather(nlohmann::json(figures).dump()).front())
+      .get<std::map<std::string, double>>();
 }
 
 cv::Mat Validator::draw_predictions() const { return prediction_sheet(evaluation_, dataset()); }

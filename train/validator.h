@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <maskwright/eval/evaluation.h>
@@ -19,7 +20,9 @@ class Validator {
 
   /// The figures and `val_loss` of the scored weights. Every rank takes a share of the images and
   /// gets the same result. Without a val set it scores a few training images, for the report alone.
-  std::map<std::string, double> score(const Model& model, const Optimizer& optimizer);
+  /// If an image has turned unreadable it warns and gives nothing, as the run must go on.
+  std::optional<std::map<std::string, double>> score(const Model& model,
+                                                     const Optimizer& optimizer);
 
   /// Writes report.html for the last `score`; a failure only warns.
   void write_report() const;

@@ -115,3 +115,19 @@ def test_an_image_that_turns_unreadable_is_skipped(new_run, shapes, tmp_path):
     printed = process.communicate()[1]
     assert any(name in printed for name in lost)
     assert "could not be read during the run" in printed
+
+
+def test_a_val_image_that_turns_unreadable_loses_no_step(new_run, shapes, tmp_path):
+    data = json.loads((shapes / "val.json").read_text())
+    images = shutil.copytree(shapes / "images", tmp_path / "images")
+    run = new_run(f"data.val.images={images}")
+    process = run.start(ENDLESS, "train.evaluate_every=2")
+    run.wait_for_step(process, 1)
+    for image in data["images"]:
+        (images / image["file_name"]).write_bytes(b"")
+    run.wait_for_step(process, run.metrics()[-1]["step"] + 4)
+    process.terminate()
+    printed = process.communicate()[1]
+    assert "is not scored: " in printed
+    assert f"saved at step {run.metrics()[-1]['step']};" in printed
+    assert (run.folder / "best.safetensors").exists()
