@@ -192,6 +192,7 @@ class Loop {
   }
 
   void evaluate() {
+    stepper_.drop_graphs();  // Or evaluating would need its memory on top of a step's.
     const std::optional<Monitor::Values> scored = validator_.score(model_, stepper_.optimizer());
     if (!scored) {
       state_.figures.clear();

@@ -38,6 +38,9 @@ class Stepper {
   /// Runs both passes and forgets them, to see whether a batch fits into memory.
   void rehearse(const Arrays& batch);
 
+  /// Frees the GPU memory of the captured steps for other work. All ranks must do so together.
+  void drop_graphs() { runner_.drop_graphs(); }
+
   [[nodiscard]] Optimizer& optimizer() { return optimizer_; }
 
  private:

@@ -71,6 +71,15 @@ class GpuRunner {
     });
   }
 
+  // A plain run cannot use the graphs' memory. Capturing them again is quick, and this way a run
+  // that fits at its first step fits at every step.
+  void drop_graphs() {
+    if (graphs_.empty()) return;
+    wait_until(0);
+    graphs_.clear();
+    c10::cuda::CUDACachingAllocator::emptyCache();
+  }
+
  private:
   /// Holds on to what the GPU may still be reading or writing.
   struct Call {
@@ -103,15 +112,6 @@ class GpuRunner {
       call.inputs.clear();
       call.uploaded.clear();
     }
-  }
-
-  // A plain run cannot use the graphs' memory. Capturing them again is quick, and this way a run
-  // that fits at its first step fits at every step.
-  void drop_graphs() {
-    if (graphs_.empty()) return;
-    wait_until(0);
-    graphs_.clear();
-    c10::cuda::CUDACachingAllocator::emptyCache();
   }
 
   Tensors replay(const std::string& key, const Tensors& inputs) {
@@ -163,14 +163,16 @@ class GpuRunner {
 
 struct StepRunner::State {
   std::function<std::future<Arrays>(const Arrays&, int)> run;
+  std::function<void()> drop_graphs = [] {};
 };
 
 StepRunner::StepRunner([[maybe_unused]] at::Device device, [[maybe_unused]] bool capture, Work work)
     : state_(std::make_unique<State>()) {
 #ifdef MASKWRIGHT_CUDA
   if (device.is_cuda()) {
-    state_->run = std::bind_front(&GpuRunner::run,
-                                  std::make_shared<GpuRunner>(device, capture, std::move(work)));
+    const auto runner = std::make_shared<GpuRunner>(device, capture, std::move(work));
+    state_->run = std::bind_front(&GpuRunner::run, runner);
+    state_->drop_graphs = [runner] { runner->drop_graphs(); };
     return;
   }
 #endif
@@ -186,5 +188,7 @@ StepRunner::~StepRunner() = default;
 std::future<Arrays> StepRunner::run(const Arrays& inputs, int variant) {
   return state_->run(inputs, variant);
 }
+
+void StepRunner::drop_graphs() { state_->drop_graphs(); }
 
 }  // namespace maskwright

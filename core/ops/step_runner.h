@@ -27,6 +27,10 @@ class StepRunner {
   /// waits only when two earlier ones are still running. Inputs should be from `host_allocator`.
   std::future<Arrays> run(const Arrays& inputs, int variant = 0);
 
+  /// Gives the graphs' memory back; later calls capture them again. Call it before another runner
+  /// works on this stream: newer LibTorch frees a stream's cuBLAS workspace along with any graph.
+  void drop_graphs();
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -159,6 +159,7 @@ TEST_CASE("captured steps of several shapes train as the CPU does", "[gpu]") {
     Stepper stepper(*model);
     std::vector<double> losses;
     for (const int64_t width : {128, 128, 128, 96, 128, 96, 96, 128}) {
+      if (losses.size() == 6) stepper.drop_graphs();
       losses.push_back(stepper.step(to_arrays(tiny_batch(width)), 1e-3).get().loss);
     }
     return at::tensor(losses);
