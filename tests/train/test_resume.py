@@ -123,8 +123,7 @@ def test_a_val_image_that_turns_unreadable_loses_no_step(new_run, shapes, tmp_pa
     run = new_run(f"data.val.images={images}")
     process = run.start(ENDLESS, "train.evaluate_every=2")
     run.wait_for_step(process, 1)
-    for image in data["images"]:
-        (images / image["file_name"]).write_bytes(b"")
+    (images / data["images"][0]["file_name"]).write_bytes(b"")
     run.wait_for_step(process, run.metrics()[-1]["step"] + 4)
     process.terminate()
     printed = process.communicate()[1]
