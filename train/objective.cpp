@@ -15,6 +15,9 @@ Objective make_objective(Model& model, Model* teacher) {
       refuse("train.distill.teacher: it takes {} channels, but model.input_channels is {}",
              teacher->spec.model.input_channels, model.spec.model.input_channels);
     }
+    if (teacher->spec.model.mask_resolution != model.spec.model.mask_resolution) {
+      log_warning("the teacher has another mask_resolution, so its masks are not imitated");
+    }
     teacher->eval();
   }
   if (model.spec.task == TaskKind::kUnet) return make_unet_objective(model, teacher);

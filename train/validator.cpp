@@ -65,6 +65,8 @@ std::optional<std::map<std::string, double>> Validator::score(const Model& model
                            ranks.rank, ranks.size);
   } catch (const InputError& error) {
     fault = error.what();
+  } catch (const c10::OutOfMemoryError&) {
+    fault = "the GPU has too little memory for it; lower evaluate.batch_size";
   }
   for (const std::string& message : group_.gather(fault)) {
     if (message.empty()) continue;

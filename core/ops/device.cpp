@@ -100,8 +100,11 @@ Execution execution_for(const Spec& spec, at::Device device) {
   result.fused = spec.fast_path;
   if (device.is_cpu() || spec.precision == Precision::kFp32) return result;
   result.dtype = spec.precision != Precision::kFp16 && has_bf16(device) ? at::kBFloat16 : at::kHalf;
-  if (spec.precision == Precision::kBf16 && result.dtype != at::kBFloat16) {
-    log_warning("{} has no bf16, so fp16 with loss scaling is used", describe(device));
+  if (spec.precision != Precision::kFp16 && result.dtype == at::kHalf) {
+    static std::once_flag said;
+    std::call_once(said, [&] {
+      log_info("{} has no bf16, so fp16 is used, with loss scaling in training", describe(device));
+    });
   }
   return result;
 }

@@ -207,7 +207,7 @@ Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) 
   if (!train.steps) train.steps = steps_for(spec, train_set, machine, batch);
   choose_optimizer(train, recipe, batch, pretrained);
   choose_periods(train);
-  choose(spec.evaluate.batch_size, batch_size_for(spec, machine));
+  choose(spec.evaluate.batch_size, std::min(*train.batch_size, batch_size_for(spec, machine)));
   return spec;
 }
 
