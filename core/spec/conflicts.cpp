@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kMaxAnchorShapes = 32;  // What the proposal kernels have room for.
 constexpr size_t kMaxPatternLength = 1000;
+constexpr int kPyramidStride = 32;  // Each level of the FPN must be exactly twice the next.
 
 struct Rules {
   std::vector<Conflict> broken;
@@ -64,6 +65,18 @@ void check_data(Rules& rules, const DataSpec& data) {
   check_classes(rules, data.classes);
 }
 
+void check_image_size(Rules& rules, const Spec& spec) {
+  if (spec.task != TaskKind::kMaskRcnn || !spec.data.image_size) return;
+  const auto round_up = [](int64_t side) {
+    return (side + kPyramidStride - 1) / kPyramidStride * kPyramidStride;
+  };
+  const int height = (*spec.data.image_size)[0];
+  const int width = (*spec.data.image_size)[1];
+  rules.require(height == round_up(height) && width == round_up(width), "data.image_size",
+                fmt::format("task mask_rcnn needs multiples of {}, such as [{}, {}]",
+                            kPyramidStride, round_up(height), round_up(width)));
+}
+
 void check_model(Rules& rules, const ModelSpec& model) {
   rules.require(!model.backbone.empty(), "model.backbone", "must be a name, such as resnet50");
   rules.require(is_regex(model.skip_pretrained), "model.skip_pretrained",
@@ -105,6 +118,7 @@ std::vector<Conflict> find_conflicts(const Spec& spec) {
   Rules rules;
   rules.require(is_device(spec.device), "device", "must be auto, cpu, cuda or cuda:N");
   check_data(rules, spec.data);
+  check_image_size(rules, spec);
   check_model(rules, spec.model);
   check_train(rules, spec.train);
   return std::move(rules.broken);

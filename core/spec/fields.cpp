@@ -53,7 +53,7 @@ void add_data(Table& t, DataSpec& d) {
   add_source(t, "data.val.", d.val, Scope::kAll);
   add_source(t, "data.test.", d.test, Scope::kUnet);
   t.section("data.");
-  t.add("image_size", &d.image_size, {16, 16384}, "Height and width of the network's input.");
+  t.add("image_size", &d.image_size, {16, 16384}, "Height and width of the network's input; multiples of 32 for Mask R-CNN.");
   t.add("interpolation", &d.interpolation, kAny, "How images are resized.");
   t.add("workers", &d.workers, {0, 1024}, "Loader threads; 0 follows the cores.");
   t.section("data.", Scope::kMaskRcnn);

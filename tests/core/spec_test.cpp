@@ -102,6 +102,7 @@ TEST_CASE("spec: a fault is refused with its line and its cause") {
        ":2: model.mask_resolution is 30, but must be a multiple of 4"},
       {"model:\n  skip_pretrained: '('", "must be a regular expression"},
       {"data:\n  image_size: [512]", "must be a list of 2 whole numbers"},
+      {"data:\n  image_size: [720, 1280]", "needs multiples of 32, such as [736, 1280]"},
       {"data:\n  train: train.json", "must hold keys, such as data.train.annotations"},
       {"task: yolo", "must be one of mask_rcnn, unet"},
       {"device: gpu", "must be auto, cpu, cuda or cuda:N"},

@@ -304,6 +304,7 @@ def test_a_full_disk_leaves_the_old_file(maskwright, checkpoint, tmp_path):
         (["--batch_size=2000000000"], "--batch_size"),
         (["--opset=11"], "16 or 17"),
         (["--image_size", "0", "64"], "image_size"),
+        (["--image_size", "70", "90"], "multiples of 32"),
         (["--image_size", "64000000", "64000000"], "image_size"),
         (["--data_type=int8", "--cal_image_dir=."], "no images"),
         (["--data_type=int8", "--cal_image_dir=absent"], "not a folder"),
