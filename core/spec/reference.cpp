@@ -61,7 +61,8 @@ A hub model is downloaded once, into the cache that the Hugging Face libraries u
 )";
 
 std::string limits() {
-  return fmt::format(R"(
+  return fmt::format(
+      R"(
 ## Limits
 
 An input past one of these is refused before memory is set aside for it.
@@ -69,17 +70,19 @@ An input past one of these is refused before memory is set aside for it.
 | What | Limit |
 | --- | --- |
 | Pixels in an image | {} |
+| A coordinate, or an image's stated side | {} |
 | Objects in an image | {} |
 | Points in an object's polygons | {} |
 | Nesting of JSON, YAML and TAO specs | {} |
 | Bytes in a TFRecord record | {} |
 | Bytes in a safetensors header | {} |
 | Bytes in a spec | {} |
+| Images in an exported batch | {} |
 )",
-                     fmt::group_digits(kMaxImagePixels), fmt::group_digits(kMaxObjectsPerImage),
-                     fmt::group_digits(kMaxPolygonPoints), kMaxNesting,
-                     fmt::group_digits(kMaxRecordBytes), fmt::group_digits(kMaxHeaderBytes),
-                     fmt::group_digits(kMaxSpecBytes));
+      fmt::group_digits(kMaxImagePixels), fmt::group_digits(static_cast<int64_t>(kMaxCoordinate)),
+      fmt::group_digits(kMaxObjectsPerImage), fmt::group_digits(kMaxPolygonPoints), kMaxNesting,
+      fmt::group_digits(kMaxRecordBytes), fmt::group_digits(kMaxHeaderBytes),
+      fmt::group_digits(kMaxSpecBytes), fmt::group_digits(kMaxExportBatch));
 }
 
 std::string heading(const std::string& section) {
