@@ -2,6 +2,7 @@
 
 #include <maskwright/data/coco.h>
 #include <maskwright/data/json_values.h>
+#include <maskwright/data/parallel.h>
 #include <maskwright/data/semantic/semantic.h>
 #include <maskwright/data/shards/read.h>
 
@@ -81,6 +82,21 @@ void check_something_to_learn(const Dataset& dataset, const Spec& spec, Faults& 
   }
 }
 
+/// How many images, from the first, to decode before they are used: only that finds damage in the
+/// middle of a file. Scoring cannot do without an image, and would find out after hours of
+/// training. The loader can, so a large training set starts at once.
+size_t images_to_decode(const Dataset& dataset, const Spec& spec, const LoadOptions& options) {
+  constexpr int64_t kSmallSetPixels = 1'000'000'000;
+  const size_t all = dataset.images.size();
+  if (options.training) {
+    int64_t pixels = 0;
+    for (const ImageRecord& image : dataset.images) pixels += int64_t{image.width} * image.height;
+    return pixels <= kSmallSetPixels ? all : 0;
+  }
+  if (options.classes.empty()) return 0;  // No model is scored on it.
+  return spec.evaluate.max_images > 0 ? std::min<size_t>(all, spec.evaluate.max_images) : all;
+}
+
 }  // namespace
 
 bool is_given(const DataSource& source) {
@@ -110,6 +126,8 @@ Dataset load_dataset(const Spec& spec, const DataSource& source, const LoadOptio
   Faults faults;
   Dataset dataset = load_dataset(spec, source, options, faults);
   faults.log_warnings();
+  parallel_for(images_to_decode(dataset, spec, options),
+               [&](size_t i) { (void)read_image(dataset.images[i], spec.model.input_channels); });
   return dataset;
 }
 

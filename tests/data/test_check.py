@@ -50,6 +50,17 @@ def test_clean_data_is_counted(check, folder):
     assert "100% of the objects fit no anchor" in check("model.anchors.scale=64").stdout
 
 
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_training_finds_damage_inside_a_file_before_step_1(maskwright, tiny_spec, folder, split):
+    file = folder / "images" / read(folder, split)["images"][-1]["file_name"]
+    Image.open(file).convert("RGB").save(file, "JPEG", quality=95)
+    whole = file.read_bytes()
+    file.write_bytes(whole[: len(whole) * 2 // 3] + whole[-2:])
+    moved = f"data.{split}.images={folder / 'images'}"
+    done = maskwright("train", "-e", tiny_spec, "-d", folder / "run", moved, status=2)
+    assert file.name in done.stderr and "step 1/" not in done.stderr
+
+
 def test_every_fault_is_listed_at_once(check, folder):
     train = read(folder, "train")
     files = [folder / "images" / image["file_name"] for image in train["images"]]
