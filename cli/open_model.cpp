@@ -39,7 +39,11 @@ bool only_trains(const std::string& key) {
 /// Takes the run-time settings that the file gives, and leaves the rest as the model has them.
 void apply_file(Spec& spec, const ModelArguments& arguments, bool exported) {
   const Spec file = load_spec(arguments.spec, arguments.overrides);
-  if (is_given(file.data.val)) spec.data.val = file.data.val;
+  if (is_given(file.data.train)) spec.data.train = file.data.train;  // Export calibrates on it.
+  if (is_given(file.data.val)) {
+    spec.data.val = file.data.val;
+    spec.evaluate.max_images = file.evaluate.max_images;  // The model's was for its own set.
+  }
   if (is_given(file.data.test)) spec.data.test = file.data.test;
   std::vector<std::string> settings;
   for (const Difference& given : differences(Spec{}, file)) {

@@ -1,6 +1,6 @@
+#include <maskwright/cli/open_model.h>
 #include <maskwright/cli/tao/verb.h>
 #include <maskwright/core/log.h>
-#include <maskwright/data/dataset.h>
 #include <maskwright/export/export.h>
 
 namespace maskwright::cli::tao {
@@ -38,21 +38,12 @@ ExportOptions options_from(const Flags& flags) {
 }
 
 void run_export(const Flags& flags) {
-  ExportOptions options = options_from(flags);
+  const ExportOptions options = options_from(flags);
   refuse_to_overwrite(options.output);
   refuse_to_overwrite(flags.output);
-  Checkpoint checkpoint = read_checkpoint(flags.model);
+  // With the settings that `evaluate` takes from the spec, so that the two score the same.
+  const Checkpoint checkpoint = open_checkpoint({flags.model, flags.spec, flags.overrides});
   flags.check_task(checkpoint.spec, flags.model);
-  checkpoint.training_state.clear();
-  // The checkpoint describes the network. The spec gives its input size and images to calibrate on.
-  Spec spec = checkpoint.spec;
-  if (flags.spec.empty()) {
-    apply_overrides(spec, flags.overrides);
-  } else {
-    spec = flags.load_spec();
-  }
-  options.image_size = spec.data.image_size;
-  if (is_given(spec.data.train)) checkpoint.spec.data.train = spec.data.train;
   export_model(checkpoint, options);
   if (flags.output.empty() || flags.output == options.output) return;
   link_file(options.output, flags.output);

@@ -49,7 +49,7 @@ void Verb::add_flags(CLI::App& app, TaskKind verb_task) {
   task = verb_task;
   app.option_defaults()->take_last();  // As Python's argparse does with a repeated flag.
   app.add_option("--gpus", gpus, "GPUs to train on")->check(CLI::Range(1, 1024));
-  app.add_option("--gpu_index", gpu_index, "Which ones")->take_all()->check(CLI::NonNegativeNumber);
+  app.add_option("--gpu_index", gpu_index, "Which ones")->take_all();
   app.add_flag("--use_amp", use_amp, "Mixed precision, whatever the spec says");
   app.add_flag("--launch_cuda_blocking", launch_blocking, "Sets CUDA_LAUNCH_BLOCKING");
   app.add_option("--log_file", log_file, "Also write the messages here");
@@ -71,8 +71,18 @@ CLI::Option* Verb::add_spec(CLI::App& app, const std::string& names) {
 }
 
 void Verb::run(const std::string& activity, const std::function<void(StatusLog&)>& work) {
-  if (!gpu_index.empty()) {
-    setenv("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(gpu_index, ",")).c_str(), 1);
+  std::vector<std::string> devices;
+  for (const std::string& word : gpu_index) {
+    if (word.find('=') != std::string::npos) {
+      overrides.push_back(word);
+    } else if (word.find_first_not_of("0123456789") == std::string::npos) {
+      devices.push_back(word);
+    } else {
+      refuse("--gpu_index is {}, but takes numbers from 0, as in --gpu_index 0 1", word);
+    }
+  }
+  if (!devices.empty()) {
+    setenv("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(devices, ",")).c_str(), 1);
   }
   if (launch_blocking) setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
   if (use_amp) overrides.insert(overrides.begin(), "precision=auto");

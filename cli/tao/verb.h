@@ -20,7 +20,7 @@ struct Verb {
   std::vector<std::string> overrides;
   std::filesystem::path results_dir;  // Holds status.json; empty writes none.
   int gpus = 1;
-  std::vector<int> gpu_index;
+  std::vector<std::string> gpu_index;  // With any overrides that follow them.
   bool use_amp = false;
   bool launch_blocking = false;
   std::string log_file;

@@ -6,6 +6,7 @@ import re
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 import yaml
 from PIL import Image
@@ -80,8 +81,10 @@ def test_mask_rcnn_workflow(tao, work):
     model = "again/model.epoch-1.tlt"
     assert (work / model).stat().st_size < (work / "run/model.epoch-2.tlt").stat().st_size / 2
 
-    tao(f"mask_rcnn export -e mask_rcnn.txt -m {model} -k key --gen_ds_config")
-    assert (work / "again/model.epoch-1.onnx").exists()
+    fewer = "test_detections_per_image=3"
+    tao(f"mask_rcnn export -e mask_rcnn.txt -m {model} --gen_ds_config --gpu_index 0 {fewer}")
+    detections = onnx.load(work / "again/model.epoch-1.onnx").graph.output[0]
+    assert [side.dim_value for side in detections.type.tensor_type.shape.dim] == [1, 3, 6]
     assert "model.epoch-1.onnx" in (work / "again/nvinfer_config.txt").read_text()
 
     (work / "names.txt").write_text("one\r\ntwo\r\n")

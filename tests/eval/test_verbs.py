@@ -54,6 +54,8 @@ def test_a_checkpoint_knows_its_data(maskwright, run, bin_dir, tiny_spec, tmp_pa
     maskwright("train", "-e", tiny_spec, "-d", tmp_path / "run", "evaluate.max_images=3")
     done = run(bin_dir / "maskwright-evaluate", "-m", tmp_path / "run")
     assert "scored 3 images" in done.stderr
+    whole = maskwright("evaluate", "-m", tmp_path / "run", "-e", tiny_spec)
+    assert "leaves out" in done.stderr and "leaves out" not in whole.stderr
 
 
 def test_a_spec_gives_data_and_settings_but_no_architecture(
