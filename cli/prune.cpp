@@ -45,7 +45,7 @@ void describe_prune(CLI::App& app) {
   };
   const auto flags = std::make_shared<Flags>();
   app.description("Remove channels from a model, to make it smaller and faster");
-  app.add_option("-m,--model", flags->model, "A checkpoint")->required();
+  app.add_option("-m,--model", flags->model, "A checkpoint or a run's folder")->required();
   app.add_option("-o,--output", flags->output, "The pruned checkpoint to write")->required();
   app.add_option_function<double>(
       "--keep", [flags](double share) { flags->options.keep = share; },
@@ -56,6 +56,7 @@ void describe_prune(CLI::App& app) {
     if (app.count("--keep") + app.count("--pth") != 1) {
       refuse("prune takes either --keep FRACTION or -pth THRESHOLD");
     }
+    if (std::filesystem::is_directory(flags->model)) flags->model += "/best.safetensors";
     const Checkpoint checkpoint = read_checkpoint(flags->model);
     const std::filesystem::path output = flags->output;
     if (std::filesystem::is_directory(output) || !output.has_filename()) {

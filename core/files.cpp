@@ -35,6 +35,7 @@ std::string read_file(const fs::path& file) {
 
 void write_file(const fs::path& file,
                 const std::function<std::optional<std::string_view>()>& next) {
+  if (fs::is_directory(file)) refuse("{}: is a folder; name a file to write", file.string());
   const fs::path folder = fs::absolute(file).parent_path();
   const fs::path partial =
       folder / fmt::format(".{}.{}.partial", file.filename().string(), getpid());

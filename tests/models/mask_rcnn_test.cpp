@@ -31,7 +31,8 @@ TEST_CASE("a predictor gives what the plain model gives, batch after batch") {
 TEST_CASE("a tensor that no block made is reported") {
   struct Sloppy : Backbone {
     bool in_place;
-    std::shared_ptr<Conv> stem = register_module("stem", std::make_shared<Conv>(ConvOptions{3, 8, 3, 2}));
+    std::shared_ptr<Conv> stem =
+        register_module("stem", std::make_shared<Conv>(ConvOptions{3, 8, 3, 2}));
     explicit Sloppy(bool in_place) : in_place(in_place) {}
     std::vector<Tensor> forward(const Tensor& x) override {
       std::vector<Tensor> maps{in_place ? stem->forward(x).relu_() : stem->forward(x).relu()};
@@ -44,8 +45,9 @@ TEST_CASE("a tensor that no block made is reported") {
   register_backbone("sloppy", [=](const ModelSpec&) { return std::make_shared<Sloppy>(in_place); });
   Spec spec = tiny_detector_spec();
   spec.model.backbone = "sloppy";
-  CHECK_THROWS_WITH(record(*tiny_detector(spec)),
-                    Mentions(in_place ? "changed in place" : "no block made") && Mentions("backbone.stem"));
+  CHECK_THROWS_WITH(
+      record(*tiny_detector(spec)),
+      Mentions(in_place ? "changed in place" : "no block made") && Mentions("backbone.stem"));
 }
 
 TEST_CASE("a checkpoint with other classes gives all but the class layers") {
@@ -55,13 +57,15 @@ TEST_CASE("a checkpoint with other classes gives all but the class layers") {
   write_checkpoint(folder / "source.safetensors", to_checkpoint(*source));
   spec.model.pretrained = folder / "source.safetensors";
   spec.seed += 1;
-  for (const Classes& classes : {source->classes, Classes{{{"1"}, "cat"}, {{"2"}, "dog"}}, Classes{{{"1"}, "cat"}}}) {
+  for (const Classes& classes :
+       {source->classes, Classes{{{"1"}, "cat"}, {{"2"}, "dog"}}, Classes{{{"1"}, "cat"}}}) {
     const auto model = build_model(spec, classes);
     load_pretrained(*model);
     const Tensors old = named_tensors(*source);
     for (const auto& [name, tensor] : named_tensors(*model)) {
       CAPTURE(name);
-      CHECK(same(tensor, old.at(name)) == (classes == source->classes || !model->is_class_tensor(name)));
+      CHECK(same(tensor, old.at(name)) ==
+            (classes == source->classes || !model->is_class_tensor(name)));
     }
   }
 }

@@ -56,15 +56,20 @@ inline Tensors tiny_batch(int64_t width = 128) {
   int32_t* words = batch["mask_words"].data_ptr<int32_t>();
   int32_t used = 0;
   for (const auto& [image, slot, label, x1, y1, x2, y2] :
-       {Placed{0, 0, 1, 5, 8, 40, 36}, Placed{0, 1, 2, 50, 30, 94, 90}, Placed{0, 2, 1, 10, 60, 28, 80},
-        Placed{1, 0, 2, 20, 12, 80, 60}}) {
+       {Placed{0, 0, 1, 5, 8, 40, 36}, Placed{0, 1, 2, 50, 30, 94, 90},
+        Placed{0, 2, 1, 10, 60, 28, 80}, Placed{1, 0, 2, 20, 12, 80, 60}}) {
     batch["boxes"][image][slot].copy_(at::tensor({x1, y1, x2, y2}));
     batch["labels"][image][slot].fill_(label);
-    batch["images"][image].slice(0, int(y1), int(y2)).slice(1, int(x1), int(x2)).select(2, label).add_(150);
+    batch["images"][image]
+        .slice(0, int(y1), int(y2))
+        .slice(1, int(x1), int(x2))
+        .select(2, label)
+        .add_(150);
     std::vector<float> points{x1, y1, x2, y1, x2, y2};
     if (label == 1) points.insert(points.end(), {x1, y2});
     const auto count = static_cast<int32_t>(points.size());
-    *static_cast<MaskHeader*>(batch["mask_headers"][image][slot].data_ptr()) = {MaskKind::kPolygons, used, count + 1};
+    *static_cast<MaskHeader*>(batch["mask_headers"][image][slot].data_ptr()) = {MaskKind::kPolygons,
+                                                                                used, count + 1};
     words[used++] = count / 2;
     for (const float value : points) words[used++] = std::bit_cast<int32_t>(value);
   }

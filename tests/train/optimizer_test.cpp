@@ -34,8 +34,11 @@ TEST_CASE("the optimizer steps as LibTorch's do") {
   spec.bias_gradient_scale = 2;
   const auto stock = [&](const Tensor& tensor, double decay) -> std::unique_ptr<optim::Optimizer> {
     const std::vector<Tensor> tensors{tensor};
-    if (spec.optimizer == OptimizerKind::kSgd) return std::make_unique<optim::SGD>(tensors, optim::SGDOptions(0.05).momentum(0.9).weight_decay(decay));
-    if (spec.optimizer == OptimizerKind::kAdam) return std::make_unique<optim::Adam>(tensors, optim::AdamOptions(0.05).weight_decay(decay));
+    if (spec.optimizer == OptimizerKind::kSgd)
+      return std::make_unique<optim::SGD>(
+          tensors, optim::SGDOptions(0.05).momentum(0.9).weight_decay(decay));
+    if (spec.optimizer == OptimizerKind::kAdam)
+      return std::make_unique<optim::Adam>(tensors, optim::AdamOptions(0.05).weight_decay(decay));
     return std::make_unique<optim::AdamW>(tensors, optim::AdamWOptions(0.05).weight_decay(decay));
   };
   Toy wanted(at::kCPU);

@@ -10,11 +10,12 @@
 #include <maskwright/core/ops/kernels/sampling.h>
 
 /// Every kernel that runs on a skeleton.
-#define MASKWRIGHT_KERNELS(X)                                                                      \
-  X(MakeAnchors)                                                                                   \
-  X(DecodeBoxes) X(GatherBoxes) X(FindBestIou) X(MatchBoxes) X(FillSamples) X(MaskTargets)         \
-      X(BoxWindows) X(AnchorWindows) X(PoolWindows<1>) X(PoolWindows<kLanes>) X(FoldWeights)       \
-          X(UnfoldGradient) X(FinishConvolution) X(RectifyGradient) X(SumMoments) X(FinishMoments) \
-              X(ApplyNorm) X(SumNormGradient) X(ApplyNormGradient) X(NormalizePixels)              \
-                  X(SpaceToDepth) X(MaxPool) X(MaxPoolBackward) X(Upsample) X(SumSquares)          \
-                      X(PlanStep) X(UpdateWeights) X(GuardStatistics)
+// clang-format off
+#define MASKWRIGHT_KERNELS(X) \
+  X(MakeAnchors) X(DecodeBoxes) X(GatherBoxes) X(FindBestIou) X(MatchBoxes) X(FillSamples) \
+  X(MaskTargets) X(BoxWindows) X(AnchorWindows) X(PoolWindows<1>) X(PoolWindows<kLanes>) \
+  X(FoldWeights) X(UnfoldGradient) X(FinishConvolution) X(RectifyGradient) X(SumMoments) \
+  X(FinishMoments) X(ApplyNorm) X(SumNormGradient) X(ApplyNormGradient) X(NormalizePixels) \
+  X(SpaceToDepth) X(MaxPool) X(MaxPoolBackward) X(Upsample) X(SumSquares) X(PlanStep) \
+  X(UpdateWeights) X(GuardStatistics)
+// clang-format on

@@ -11,23 +11,27 @@ namespace {
 
 using Inputs = std::vector<Tensor>;
 
-/// Holds a fused op, on each device and type, against stock LibTorch in fp32 on the CPU: the output,
-/// every gradient and the statistics. `maps` take the activations' type; the rest stay fp32.
+/// Holds a fused op, on each device and type, against stock LibTorch in fp32 on the CPU: the
+/// output, every gradient and the statistics. `maps` take the activations' type; the rest stay
+/// fp32.
 void check_against_plain(const Inputs& maps, const Inputs& parameters, const Inputs& statistics,
                          const std::function<Tensor(const Inputs&)>& op, double slack = 1) {
   const auto run = [&](const Placement& place, bool fused) {
     const ExecutionScope scope({.dtype = place.dtype, .fused = fused});
     Inputs inputs;
     for (const Tensor& map : maps) inputs.push_back(place.put(map).requires_grad_());
-    for (const Tensor& parameter : parameters) inputs.push_back(parameter.to(place.device).clone().requires_grad_());
+    for (const Tensor& parameter : parameters)
+      inputs.push_back(parameter.to(place.device).clone().requires_grad_());
     const Inputs differentiable = inputs;
     for (const Tensor& statistic : statistics) inputs.push_back(statistic.to(place.device).clone());
     if (place.device.is_cuda()) {  // What the op leaves unwritten will show.
-      for (const int64_t count : {1 << 17, 1 << 22}) at::full({count}, NAN, at::dtype(at::kFloat).device(place.device));
+      for (const int64_t count : {1 << 17, 1 << 22})
+        at::full({count}, NAN, at::dtype(at::kFloat).device(place.device));
     }
     const Tensor output = op(inputs);
     at::manual_seed(5);
-    Inputs results = torch::autograd::grad({output}, differentiable, {place.put(coarse_noise(output.sizes()))});
+    Inputs results =
+        torch::autograd::grad({output}, differentiable, {place.put(coarse_noise(output.sizes()))});
     results.push_back(output);
     results.insert(results.end(), inputs.end() - std::ssize(statistics), inputs.end());
     return results;
@@ -37,7 +41,8 @@ void check_against_plain(const Inputs& maps, const Inputs& parameters, const Inp
     const Inputs got = run(place, true);
     for (size_t i = 0; i < got.size(); ++i) {
       CAPTURE(place.device.str(), place.dtype, i);
-      CHECK(distance(got[i], wanted[i]) < place.tolerance * (place.dtype == at::kFloat ? 1 : slack));
+      CHECK(distance(got[i], wanted[i]) <
+            place.tolerance * (place.dtype == at::kFloat ? 1 : slack));
     }
   }
 }
@@ -52,25 +57,32 @@ TEST_CASE("a fused convolution computes what the plain one does") {
     int kernel;
     ops::ConvGeometry geometry;
   };
-  const auto [kernel, geometry] = GENERATE(Case{1, {}}, Case{1, {2}}, Case{3, {1, 1}}, Case{3, {2, 1}}, Case{9, {}},
-                                           Case{3, {1, 1, 1, 2}}, Case{4, {2, 1, 1, 1, true}});
+  const auto [kernel, geometry] =
+      GENERATE(Case{1, {}}, Case{1, {2}}, Case{3, {1, 1}}, Case{3, {2, 1}}, Case{9, {}},
+               Case{3, {1, 1, 1, 2}}, Case{4, {2, 1, 1, 1, true}});
   const bool norm = GENERATE(false, true);
   const bool residual = GENERATE(false, true);
   const Activation activation = GENERATE(Activation::kNone, Activation::kRelu);
   CAPTURE(kernel, geometry.stride, geometry.groups, norm, residual, activation);
   at::manual_seed(0);
   const Tensor x = coarse_noise({3, 16, 9, 9});
-  const Tensor weight = (geometry.transposed ? at::randn({16, 48, kernel, kernel})
-                                             : at::randn({48, 16 / geometry.groups, kernel, kernel})) / (4 * kernel);
+  const Tensor weight =
+      (geometry.transposed ? at::randn({16, 48, kernel, kernel})
+                           : at::randn({48, 16 / geometry.groups, kernel, kernel})) /
+      (4 * kernel);
   Inputs maps{x};
   if (residual) maps.push_back(coarse_noise(ops::convolve(x, {weight}, geometry).sizes()));
   Inputs parameters{weight, at::randn({48})};
   if (norm) parameters.push_back(at::rand({48}) + 0.5);
-  check_against_plain(maps, parameters, {at::randn({48}), at::rand({48}) + 0.5}, [&, geometry = geometry](const Inputs& in) {
-    const Tensor* p = &in[maps.size()];
-    const ops::ConvWeights weights = norm ? ops::ConvWeights{p[0], {}, {p[2], p[1], p[3], p[4]}} : ops::ConvWeights{p[0], p[1]};
-    return ops::convolve(in[0], weights, geometry, residual ? in[1] : Tensor(), activation);
-  }, activation == Activation::kRelu ? kReluSlack : 1);
+  check_against_plain(
+      maps, parameters, {at::randn({48}), at::rand({48}) + 0.5},
+      [&, geometry = geometry](const Inputs& in) {
+        const Tensor* p = &in[maps.size()];
+        const ops::ConvWeights weights = norm ? ops::ConvWeights{p[0], {}, {p[2], p[1], p[3], p[4]}}
+                                              : ops::ConvWeights{p[0], p[1]};
+        return ops::convolve(in[0], weights, geometry, residual ? in[1] : Tensor(), activation);
+      },
+      activation == Activation::kRelu ? kReluSlack : 1);
 }
 
 TEST_CASE("the stem's rearranged convolution computes what the plain one does") {
@@ -79,9 +91,11 @@ TEST_CASE("the stem's rearranged convolution computes what the plain one does") 
   const Tensor images = at::randint(256, {2, 20, 26, channels}, at::kByte);
   const std::vector<float> mean(channels, 128);
   const std::vector<float> deviation(channels, 64);
-  check_against_plain({}, {at::randn({16, channels, 7, 7}) / 10, at::randn({16})}, {}, [&](const Inputs& in) {
-    return ops::convolve(ops::normalize(images.to(in[0].device()), mean, deviation), {in[0], in[1]}, {2, 3});
-  });
+  check_against_plain(
+      {}, {at::randn({16, channels, 7, 7}) / 10, at::randn({16})}, {}, [&](const Inputs& in) {
+        return ops::convolve(ops::normalize(images.to(in[0].device()), mean, deviation),
+                             {in[0], in[1]}, {2, 3});
+      });
 }
 
 TEST_CASE("fused BatchNorm computes what the plain one does") {
@@ -93,11 +107,12 @@ TEST_CASE("fused BatchNorm computes what the plain one does") {
   at::manual_seed(0);
   Inputs maps{coarse_noise({4, channels, 11, 13}) + 1};
   if (residual) maps.push_back(coarse_noise(maps[0].sizes()));
-  check_against_plain(maps, {at::rand({channels}) + 0.5, at::randn({channels})}, {at::randn({channels}), at::ones({channels})},
-                      [&](const Inputs& in) {
+  check_against_plain(maps, {at::rand({channels}) + 0.5, at::randn({channels})},
+                      {at::randn({channels}), at::ones({channels})}, [&](const Inputs& in) {
                         const Tensor* p = &in[maps.size()];
                         const Tensor valid = masked ? at::arange(4, in[0].device()) != 1 : Tensor();
-                        return ops::batch_norm(in[0], {p[0], p[1], p[2], p[3]}, 0.1, residual ? in[1] : Tensor(), activation, valid);
+                        return ops::batch_norm(in[0], {p[0], p[1], p[2], p[3]}, 0.1,
+                                               residual ? in[1] : Tensor(), activation, valid);
                       });
 }
 
@@ -106,7 +121,8 @@ TEST_CASE("padded slots stay out of BatchNorm's statistics") {
   const Tensor x = at::randn({3, 8, 4, 4});
   const ops::NormTensors alone{at::ones({8}), at::zeros({8}), at::zeros({8}), at::ones({8})};
   const ops::NormTensors padded{alone.weight, alone.bias, at::zeros({8}), at::ones({8})};
-  const Tensor y = ops::batch_norm(at::cat({x, x * 100}), padded, 0.1, {}, Activation::kNone, at::arange(6) < 3);
+  const Tensor y =
+      ops::batch_norm(at::cat({x, x * 100}), padded, 0.1, {}, Activation::kNone, at::arange(6) < 3);
   CHECK(distance(y.slice(0, 0, 3), ops::batch_norm(x, alone, 0.1)) < 1e-6);
   CHECK(distance(padded.variance, alone.variance) < 1e-6);
 }
@@ -115,7 +131,10 @@ TEST_CASE("fused pooling and upsampling compute what the plain ones do") {
   at::manual_seed(0);
   const Tensor x = coarse_noise({2, 16, 11, 14});
   for (const std::array<int, 3>& pool : {std::array{3, 2, 1}, {2, 2, 0}, {1, 2, 0}}) {
-    check_against_plain({x}, {}, {}, [&](const Inputs& in) { return ops::max_pool(in[0], pool[0], pool[1], pool[2]); });
+    check_against_plain({x}, {}, {}, [&](const Inputs& in) {
+      return ops::max_pool(in[0], pool[0], pool[1], pool[2]);
+    });
   }
-  check_against_plain({x}, {}, {}, [](const Inputs& in) { return ops::upsample_nearest(in[0], 2); });
+  check_against_plain({x}, {}, {},
+                      [](const Inputs& in) { return ops::upsample_nearest(in[0], 2); });
 }
