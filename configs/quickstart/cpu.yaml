@@ -6,7 +6,7 @@ data:
   augment: {scale: [0.8, 1.2], color_jitter: 0, copy_paste: 0}
 model:
   backbone: resnet18
-  pretrained: imagenet
+  pretrained: timm/resnet18.a1_in1k # Learns sooner than the default in so short a run.
   rois_per_image: 48
   fpn: {channels: 64}
   rpn:
@@ -21,6 +21,6 @@ train:
   steps: 600
   batch_size: 2
   optimizer: adamw
-  learning_rate: 0.0005
+  learning_rate: 0.0002
   ema: 0
   evaluate_every: 0
