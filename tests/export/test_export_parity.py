@@ -49,41 +49,6 @@ PAIRWISE = [
 OTHER_OPTIONS = {
     "norms": "fpn.norm=batch mask_head.norm=batch box_head.convs=2 box_head.conv_channels=16 "
     "box_head.norm=batch box_head.fcs=1 rpn.convs=2",
-    "levels_3_to_7_bgr": "fpn.min_level=3 fpn.max_level=7 anchors.scale=2 "
-    "anchors.scales_per_octave=2 export_bgr=true pixel_std=[40,60,80]",
-    "levels_2_to_4_unaligned": "fpn.max_level=4 roi_align.max_level=4 roi_align.sampling_ratio=1 "
-    "roi_align.aligned=false anchors.offset=0 anchors.round=true",
-    "grey_without_masks": "include_mask=false input_channels=1",
-}
-
-FIRST = "train/0001.png"
-DEVIATIONS = {
-    "rpn.objectness": 2,
-    "rpn.deltas": 0.2,
-    "box_head.classes": 2,
-    "box_head.deltas": 1,
-    "mask_head.logits": 2,
-}
-
-# Every pair of values from two columns is in some row.
-PAIRWISE = [
-    (28, NONE, True, "resnet10"),
-    (28, SOME, False, "resnet50"),
-    (28, ALL, False, "resnet10"),
-    (56, NONE, False, "resnet50"),
-    (56, SOME, True, "resnet10"),
-    (56, ALL, True, "resnet10"),
-    (64, NONE, False, "resnet10"),
-    (64, SOME, False, "resnet10"),
-    (64, ALL, True, "resnet50"),
-    (112, NONE, True, "resnet50"),
-    (112, SOME, False, "resnet10"),
-    (112, ALL, False, "resnet10"),
-]
-
-OTHER_OPTIONS = {
-    "norms": "fpn.norm=batch mask_head.norm=batch box_head.convs=2 box_head.conv_channels=16 "
-    "box_head.norm=batch box_head.fcs=1 rpn.convs=2",
     "levels_3_to_7": "fpn.min_level=3 fpn.max_level=7 anchors.scale=2 anchors.scales_per_octave=2",
     "levels_2_to_4": "fpn.max_level=4 roi_align.max_level=4 roi_align.sampling_ratio=1",
     "like_torchvision": "roi_align.aligned=false anchors.offset=0 anchors.round=true",
