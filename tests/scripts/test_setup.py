@@ -69,6 +69,11 @@ def test_a_fresh_machine_gets_everything_and_only_once(machine):
     assert "apt-get" not in calls and "pip" not in calls
 
 
+def test_clang_is_chosen_even_where_gcc_is_installed(machine):
+    (machine.folder / "installed").write_text("g++-12\n")
+    assert "CXX=clang++-19" in machine.setup()[2]
+
+
 def test_a_system_without_a_recent_clang_gets_gcc(machine):
     machine.mock("apt-cache", "[[ $2 == clang-* ]] || echo Candidate: 1")
     assert "CXX=g++-12" in machine.setup()[2]
