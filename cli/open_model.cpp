@@ -46,7 +46,7 @@ void apply_file(Spec& spec, const ModelArguments& arguments, bool exported) {
   }
   if (is_given(file.data.test)) spec.data.test = file.data.test;
   std::vector<std::string> settings;
-  for (const Difference& given : differences(Spec{}, file)) {
+  for (const Difference& given : settings_of(file)) {
     if (starts_with_any(given.key, {"data.train.", "data.val.", "data.test."})) continue;
     if (is_run_time(given.key, exported)) settings.push_back(given.key + "=" + given.new_value);
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,9 @@ struct Spec {
   ModelSpec model;
   TrainSpec train;
   EvaluateSpec evaluate;
+  // The keys that a file or an override set. A pretrained checkpoint fills in only keys that hold
+  // their default and are not among these. It is not saved.
+  std::set<std::string> named_keys;
 };
 
 /// Reads a YAML or TAO spec, applies `key=value` overrides and checks the result.

@@ -124,6 +124,7 @@ void SpecBuilder::set(const std::string& key, const Value& value, const Origin& 
     }
     if (key == "device") spec_.device = value.text.empty() ? "auto" : lower_case(value.text);
     places_[key] = place;
+    spec_.named_keys.insert(key);
   } else if (!knows(key)) {
     refuse("{}: unknown key {:.200}; did you mean {}?", place, key, nearest_name(key, keys()));
   } else if (value.kind == Kind::kScalar || value.kind == Kind::kList) {
@@ -180,6 +181,7 @@ void SpecBuilder::reset(const std::string& key) {
     if (fields_[i].key != key && !fields_[i].key.starts_with(key + '.')) continue;
     std::visit([&]<typename T>(T* slot) { *slot = *std::get<T*>(originals[i].slot); },
                fields_[i].slot);
+    spec_.named_keys.erase(fields_[i].key);
   }
 }
 

@@ -17,4 +17,8 @@ struct Difference {
 /// In the order of the reference page.
 [[nodiscard]] std::vector<Difference> differences(const Spec& old_spec, const Spec& new_spec);
 
+/// The keys that a spec does not leave open, against their defaults: those with another value, and
+/// those that it names with any value but `auto`.
+[[nodiscard]] std::vector<Difference> settings_of(const Spec& spec);
+
 }  // namespace maskwright

@@ -18,6 +18,17 @@ bool is_idle(const Field& field, const Spec& spec) {
            std::holds_alternative<std::vector<std::filesystem::path>*>(field.slot)));
 }
 
+std::vector<Difference> all_keys(Spec old_spec, Spec new_spec) {
+  const std::vector<Field> old_fields = fields_of(old_spec);
+  const std::vector<Field> new_fields = fields_of(new_spec);
+  std::vector<Difference> pairs;
+  pairs.reserve(old_fields.size());
+  for (size_t i = 0; i < old_fields.size(); ++i) {
+    pairs.push_back({old_fields[i].key, write_field(old_fields[i]), write_field(new_fields[i])});
+  }
+  return pairs;
+}
+
 }  // namespace
 
 std::string to_yaml(const Spec& spec) {
@@ -46,16 +57,18 @@ std::string to_yaml(const Spec& spec) {
 }
 
 std::vector<Difference> differences(const Spec& old_spec, const Spec& new_spec) {
-  Spec old_copy = old_spec;
-  Spec new_copy = new_spec;
-  const std::vector<Field> old_fields = fields_of(old_copy);
-  const std::vector<Field> new_fields = fields_of(new_copy);
-  std::vector<Difference> found;
-  for (size_t i = 0; i < old_fields.size(); ++i) {
-    Difference pair{old_fields[i].key, write_field(old_fields[i]), write_field(new_fields[i])};
-    if (pair.old_value != pair.new_value) found.push_back(std::move(pair));
-  }
-  return found;
+  std::vector<Difference> pairs = all_keys(old_spec, new_spec);
+  std::erase_if(pairs, [](const Difference& pair) { return pair.old_value == pair.new_value; });
+  return pairs;
+}
+
+std::vector<Difference> settings_of(const Spec& spec) {
+  std::vector<Difference> pairs = all_keys({}, spec);
+  std::erase_if(pairs, [&](const Difference& pair) {
+    return pair.old_value == pair.new_value &&
+           (pair.new_value == "auto" || !spec.named_keys.contains(pair.key));
+  });
+  return pairs;
 }
 
 }  // namespace maskwright

@@ -58,6 +58,15 @@ def test_a_checkpoint_knows_its_data(maskwright, run, bin_dir, tiny_spec, tmp_pa
     assert "leaves out" in done.stderr and "leaves out" not in whole.stderr
 
 
+def test_a_spec_can_put_a_setting_back_to_its_default(maskwright, tiny_spec, tmp_path):
+    few = ["model.detection.max_detections=1", "model.detection.score_threshold=0"]
+    maskwright("train", "-e", tiny_spec, "-d", tmp_path / "run", *few)
+    (tmp_path / "spec.yaml").write_text("model: {detection: {max_detections: 100}}")
+    maskwright("evaluate", "-m", "run", "-e", "spec.yaml", "--results", "out", cwd=tmp_path)
+    images = [one["image_id"] for one in read(tmp_path / "out")]
+    assert len(images) > len(set(images))
+
+
 def test_a_spec_gives_data_and_settings_but_no_architecture(
     maskwright, trained_model, evaluated, shapes, tmp_path
 ):

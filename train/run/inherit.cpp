@@ -49,7 +49,7 @@ bool may_change(const std::string& key) {
 Spec fill_from(Spec spec, const Spec& source,
                const std::function<bool(const Difference&)>& wanted) {
   std::set<std::string> given;
-  for (const Difference& difference : differences(Spec{}, spec)) given.insert(difference.key);
+  for (const Difference& setting : settings_of(spec)) given.insert(setting.key);
   std::vector<std::string> overrides;
   for (const Difference& difference : differences(spec, source)) {
     if (given.contains(difference.key) || !wanted(difference)) continue;

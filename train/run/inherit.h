@@ -6,8 +6,7 @@
 
 #include <maskwright/core/checkpoint.h>
 
-// A spec does not record which keys its file named, so "left open" below means `auto`, or equal to
-// the key's default.
+// A key is "left open" unless it is among the spec's `settings_of`.
 namespace maskwright {
 
 /// `spec` with the task, architecture, anchors and freezing of the checkpoint that it fine-tunes,

@@ -24,6 +24,20 @@ TEST_CASE("a pretrained checkpoint brings its architecture, but not its recipe")
             .empty());
 }
 
+TEST_CASE("a key that is named with its default value is not inherited") {
+  const Checkpoint pretrained{.spec =
+                                  spec_with({"model.mask_resolution=56", "model.freeze_bn=false",
+                                             "model.detection.max_detections=7"})};
+  const Spec spec =
+      inherit_architecture(spec_with({"model.mask_resolution=28", "model.freeze_bn=auto",
+                                      "model.detection.max_detections=100", "model.detection="}),
+                           pretrained);
+  REQUIRE(Spec{}.model.mask_resolution == 28);
+  CHECK(spec.model.mask_resolution == 28);
+  CHECK(spec.model.freeze_bn == false);
+  CHECK(spec.model.detection.max_detections == 7);
+}
+
 TEST_CASE("a resumed run keeps its choices exactly") {
   Spec saved = spec_with({"train.steps=70", "model.backbone=resnet18", "device=cpu"});
   saved.train.learning_rate = 1.0 / 3000;
