@@ -1,5 +1,10 @@
+#include <fmt/ranges.h>
+
+#include <regex>
+
 #include <maskwright/cli/open_model.h>
 #include <maskwright/cli/verbs.h>
+#include <maskwright/core/log.h>
 #include <maskwright/export/export.h>
 
 namespace maskwright::cli {
@@ -10,7 +15,7 @@ struct Flags {
   ExportOptions options;
   std::string data_type = "fp32";
   std::string nms = "standard";
-  std::vector<int> image_size;
+  std::vector<std::string> image_size;  // With any override that follows it.
   bool no_verify = false;
 };
 
@@ -19,15 +24,28 @@ const std::map<std::string, DataType> kDataTypes{
 const std::map<std::string, NmsKind> kNmsKinds{{"standard", NmsKind::kStandard},
                                                {"efficient", NmsKind::kEfficient}};
 
+/// From `H W`, `H,W` or one side for both.
+std::array<int, 2> parse_size(const std::vector<std::string>& words) {
+  const std::string text = fmt::format("{}", fmt::join(words, ","));
+  std::smatch sides;
+  if (!std::regex_match(text, sides, std::regex("([0-9]{1,9})(?:[,x]+([0-9]{1,9}))?"))) {
+    refuse("--image_size: got \"{:.80}\", want HEIGHT WIDTH, such as 512 640", text);
+  }
+  return {std::stoi(sides[1]), std::stoi(sides[sides[2].matched ? 2 : 1])};
+}
+
 void run_export(const Flags& flags) {
   ExportOptions options = flags.options;
   options.data_type = kDataTypes.at(flags.data_type);
   options.nms = kNmsKinds.at(flags.nms);
   options.verify = !flags.no_verify;
-  if (!flags.image_size.empty()) {
-    options.image_size = {flags.image_size.front(), flags.image_size.back()};
+  ModelArguments model = flags.model;
+  std::vector<std::string> sides;
+  for (const std::string& word : flags.image_size) {
+    (word.find('=') == std::string::npos ? sides : model.overrides).push_back(word);
   }
-  export_model(open_checkpoint(flags.model), options);
+  if (!flags.image_size.empty()) options.image_size = parse_size(sides);
+  export_model(open_checkpoint(model), options);
 }
 
 }  // namespace
@@ -46,7 +64,7 @@ void describe_export(CLI::App& app) {
   app.add_option("--batch_size", options.batch_size, "Images in a batch")->capture_default_str();
   app.add_option("--image_size", flags->image_size, "HEIGHT WIDTH, if not the trained size")
       ->expected(1, 2)
-      ->delimiter(',');
+      ->type_name("SIDE");
   app.add_option("--nms", flags->nms, "ONNX's operator, or TensorRT's EfficientNMS_TRT")
       ->check(CLI::IsMember(kNmsKinds))
       ->capture_default_str();

@@ -209,6 +209,16 @@ def test_qat_exports_the_ranges_that_it_learned(maskwright, checkpoint, tiny_spe
     assert "calibrating on 2" in maskwright("export", "-m", qat, "-o", file, *flags).stderr
 
 
+@pytest.mark.parametrize("size", [["64,64"], ["64", "64"], ["64"]])
+def test_an_override_may_follow_the_size(maskwright, checkpoint, tmp_path, size):
+    file = tmp_path / "model.onnx"
+    flags = ["--no_verify", "--image_size", *size, "model.detection.max_detections=7"]
+    maskwright("export", "-m", checkpoint, "-o", file, *flags)
+    model = load_checked(file)
+    assert shapes_of(model.graph.input) == {"Input": [1, 3, 64, 64]}
+    assert shapes_of(model.graph.output)[DETECTIONS] == [1, 7, 6]
+
+
 def test_pruned_widths_another_size_and_opset_16(maskwright, checkpoint, tmp_path):
     pruned, file = tmp_path / "pruned.safetensors", tmp_path / "model.onnx"
     maskwright("prune", "-m", checkpoint, "-o", pruned, "--keep", 0.8)
