@@ -5,6 +5,7 @@
 #include <chrono>
 #include <ctime>
 
+#include <maskwright/core/log.h>
 #include <maskwright/data/loader.h>
 #include <maskwright/data/parallel.h>
 

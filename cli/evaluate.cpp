@@ -2,6 +2,7 @@
 #include <maskwright/cli/progress.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/evaluate.h>
 #include <maskwright/eval/report/report.h>
 #include <maskwright/eval/results.h>

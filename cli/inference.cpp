@@ -2,7 +2,9 @@
 #include <maskwright/cli/progress.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/inference.h>
+#include <maskwright/eval/run_inference.h>
 
 namespace maskwright::cli {
 namespace {

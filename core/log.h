@@ -6,19 +6,12 @@
 #include <utility>
 
 #include <maskwright/core/error.h>
+#include <maskwright/core/logging.h>
 
 namespace maskwright {
 
-enum class LogLevel { kInfo, kWarning, kError };
-
 /// Writes one line to stderr.
 void log_line(LogLevel level, const std::string& message);
-
-/// Hides messages below `level`.
-void set_log_level(LogLevel level);
-
-/// From now on also appends every message to `file`. Call it before other threads log.
-void log_to_file(const std::string& file);
 
 template <typename... Args>
 void log_info(fmt::format_string<Args...> format, Args&&... args) {

@@ -7,6 +7,7 @@
 #include <maskwright/data/ids.h>
 #include <maskwright/data/json_values.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/reading.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;

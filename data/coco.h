@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/faults.h>
 
 namespace maskwright {
 

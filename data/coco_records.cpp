@@ -5,6 +5,7 @@
 #include <maskwright/core/limits.h>
 #include <maskwright/data/coco_records.h>
 #include <maskwright/data/json_values.h>
+#include <maskwright/data/reading.h>
 
 namespace maskwright {
 namespace {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/faults.h>
 #include <maskwright/data/json_file.h>
 
 // The records of a COCO file, each checked by itself. Faulty ones are reported and left out.

@@ -3,6 +3,8 @@
 #include <maskwright/core/files.h>
 #include <maskwright/data/coco.h>
 #include <maskwright/data/ids.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/data/runs.h>
 
 namespace maskwright {
 namespace {

@@ -3,7 +3,10 @@
 
 #include <maskwright/core/limits.h>
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/outline.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/reading.h>
+#include <maskwright/data/runs.h>
 
 namespace maskwright {
 namespace {
@@ -60,6 +63,11 @@ void group_by_image(Dataset& dataset) {
 }
 
 }  // namespace
+
+Rle Dataset::rle_of(const Object& object) const {
+  const ImageRecord& image = images[object.image];
+  return outline_to_rle(object.outline, outlines, image.height, image.width);
+}
 
 void finish_objects(Dataset& dataset, Faults& faults) {
   std::vector<Object*> incomplete;

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
+#include <maskwright/core/batch_layout.h>
 #include <maskwright/core/category.h>
 #include <maskwright/core/spec.h>
-#include <maskwright/data/faults.h>
-#include <maskwright/data/outline.h>
+#include <maskwright/data/rle.h>
 
 namespace maskwright {
 
@@ -36,6 +36,20 @@ struct ImageRecord {
 
   [[nodiscard]] cv::Size size() const { return {width, height}; }
 };
+
+/// An object's mask, as a stretch of a pool of words that many objects share.
+///
+/// kPolygons: for each part its number of points, then x and y of each point as float bits.
+/// kRuns:     the counts of an Rle of `height` by `width`.
+struct Outline {
+  uint64_t offset = 0;
+  uint32_t words = 0;
+  MaskKind kind = MaskKind::kNone;
+  int32_t height = 0;  // kRuns only.
+  int32_t width = 0;
+};
+
+using OutlinePool = std::vector<uint32_t>;
 
 struct Object {
   Box box;  // As the annotations give it: it may overhang the image.
@@ -62,10 +76,7 @@ struct Dataset {
   }
 
   /// The object's mask at its image's size.
-  [[nodiscard]] Rle rle_of(const Object& object) const {
-    const ImageRecord& image = images[object.image];
-    return outline_to_rle(object.outline, outlines, image.height, image.width);
-  }
+  [[nodiscard]] Rle rle_of(const Object& object) const;
 };
 
 struct LoadOptions {
@@ -77,34 +88,10 @@ struct LoadOptions {
 [[nodiscard]] bool is_given(const DataSource& source);
 
 /// Reads `source` (COCO JSON, shards, or UNet's folders and lists) for the spec's task, and checks
-/// that every image is there, whole, and of the stated size.
-[[nodiscard]] Dataset load_dataset(const Spec& spec, const DataSource& source,
-                                   const LoadOptions& options, Faults& faults);
-
-/// Refuses at the first error and logs the warnings.
+/// that every image is there, whole, and of the stated size. Refuses at the first error, and logs
+/// the warnings.
 [[nodiscard]] Dataset load_dataset(const Spec& spec, const DataSource& source,
                                    const LoadOptions& options = {});
-
-/// For readers, once they have added all objects in any order: mends or drops boxes of no size,
-/// derives a box or an area marked kUnknown from the outline, groups the objects by image and sets
-/// each image's `first_object` and `object_count`.
-void finish_objects(Dataset& dataset, Faults& faults);
-inline constexpr double kUnknown = -1;  // As an Object's `area` or `box.width`.
-
-/// Probes every image on all cores, fills in absent sizes and settles `upright`. When gathering
-/// faults, drops the images that fail, with their objects.
-void check_images(Dataset& dataset, Faults& faults);
-
-/// Keeps the images whose entry is not 0, and their objects.
-void keep_images(Dataset& dataset, const std::vector<uint8_t>& keep);
-
-/// Reorders `dataset.classes` so that entry k is the model's class k, matched by name where the
-/// lists differ. Entries keep the data set's own ids, which results must carry; a class that it
-/// lacks gets an id that it does not use. A used class that the model lacks is an error.
-void match_classes(Dataset& dataset, const Classes& model_classes, Faults& faults);
-
-/// The encoded image.
-[[nodiscard]] std::string read_bytes(const ByteRange& range);
 
 /// CV_8UC3 RGB, or CV_8UC1 for one channel, of the record's size. Throws an InputError otherwise.
 [[nodiscard]] cv::Mat read_image(const ImageRecord& image, int channels = 3);

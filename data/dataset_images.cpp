@@ -10,6 +10,7 @@
 #include <maskwright/data/image_formats.h>
 #include <maskwright/data/mapped_file.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/reading.h>
 
 namespace maskwright {
 namespace {

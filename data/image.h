@@ -9,6 +9,7 @@
 
 #include <maskwright/core/array.h>
 #include <maskwright/core/spec.h>
+#include <maskwright/data/faults.h>
 
 // Images are CV_8UC3 in RGB order, or CV_8UC1. Faults throw an InputError that starts with `name`.
 namespace maskwright {

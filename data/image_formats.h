@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include <maskwright/data/faults.h>
 #include <maskwright/data/image.h>
 
 // What the readers of images and of masks share. Faults throw an InputError that starts with

@@ -8,6 +8,7 @@
 #include <maskwright/core/limits.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/data/json_values.h>
+#include <maskwright/data/runs.h>
 
 namespace maskwright {
 namespace {

@@ -3,6 +3,7 @@
 #include <maskwright/data/coco.h>
 #include <maskwright/data/json_values.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/semantic/semantic.h>
 #include <maskwright/data/shards/read.h>
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/reading.h>
 
 namespace maskwright {
 namespace {

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include <maskwright/data/outline.h>
+#include <maskwright/data/runs.h>
 
 namespace maskwright {
 

@@ -4,24 +4,9 @@
 #include <span>
 #include <vector>
 
-#include <maskwright/core/batch_layout.h>
-#include <maskwright/data/rle.h>
+#include <maskwright/data/dataset.h>
 
 namespace maskwright {
-
-/// An object's mask, as a stretch of a pool of words that many objects share.
-///
-/// kPolygons: for each part its number of points, then x and y of each point as float bits.
-/// kRuns:     the counts of an Rle of `height` by `width`.
-struct Outline {
-  uint64_t offset = 0;
-  uint32_t words = 0;
-  MaskKind kind = MaskKind::kNone;
-  int32_t height = 0;  // kRuns only.
-  int32_t width = 0;
-};
-
-using OutlinePool = std::vector<uint32_t>;
 
 [[nodiscard]] inline std::span<const uint32_t> words_of(const Outline& outline,
                                                         const OutlinePool& pool) {

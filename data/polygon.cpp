@@ -4,6 +4,7 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/data/rle.h>
+#include <maskwright/data/runs.h>
 
 // COCO defines a polygon's pixels by tracing its edges on a grid five times as fine, and toggling
 // between background and object wherever the trace passes the centre line of a column. We compute

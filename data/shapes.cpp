@@ -8,7 +8,10 @@
 #include <maskwright/core/random.h>
 #include <maskwright/data/coco.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/outline.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/reading.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/data/shapes.h>
 
 namespace maskwright {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include <maskwright/data/ids.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/annotate.h>
 #include <maskwright/eval/overlap.h>
 

@@ -1,5 +1,6 @@
 #include <stdexcept>
 
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/detections.h>
 
 namespace maskwright {

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include <maskwright/data/image.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/draw.h>
 
 namespace maskwright {

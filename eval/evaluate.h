@@ -2,8 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <string>
-#include <vector>
 
 #include <maskwright/core/predictor.h>
 #include <maskwright/data/dataset.h>
@@ -21,13 +19,5 @@ struct EvaluateOptions {
 /// Runs a model over a data set and scores it at each image's own size.
 [[nodiscard]] Evaluation evaluate(Predictor& predictor, const Dataset& dataset,
                                   const EvaluateOptions& options = {});
-
-/// One rank's part of `evaluate`, as bytes to send to the rank that merges.
-[[nodiscard]] std::string evaluate_share(Predictor& predictor, const Dataset& dataset, int rank,
-                                         int ranks, const EvaluateOptions& options = {});
-
-/// What `evaluate` gives, from the share of every rank, in any order.
-[[nodiscard]] Evaluation merge_shares(const std::vector<std::string>& shares,
-                                      const Dataset& dataset);
 
 }  // namespace maskwright

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include <maskwright/data/outline.h>
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/overlap.h>
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <numeric>
 
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/views.h>
 
 // Two tiles show one object if their detections agree where both tiles look. Plain NMS would not

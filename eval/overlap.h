@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <maskwright/data/rle.h>
+#include <maskwright/data/runs.h>
 
 // Intersection over union as COCO defines it: against a crowd, the union is the detection alone.
 namespace maskwright {

@@ -7,6 +7,8 @@
 #include <maskwright/data/coco.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/data/json_values.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/results.h>
 

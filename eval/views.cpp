@@ -3,6 +3,7 @@
 
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/paste.h>
 #include <maskwright/eval/views.h>
 

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include <maskwright/core/checkpoint.h>
+#include <maskwright/eval/draw.h>
 #include <maskwright/eval/inference.h>
 #include <maskwright/models/model_predictor.h>
 

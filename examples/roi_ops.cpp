@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include <maskwright/core/ops/device.h>
+#include <maskwright/core/ops/nms.h>
 #include <maskwright/core/ops/roi_align.h>
 
 int main() {

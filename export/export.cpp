@@ -6,6 +6,7 @@
 #include <maskwright/export/onnx/compare.h>
 #include <maskwright/export/onnx/lower.h>
 #include <maskwright/export/onnx/outputs.h>
+#include <maskwright/export/onnx/rules.h>
 #include <maskwright/export/onnx/runtime.h>
 #include <maskwright/export/onnx_predictor.h>
 #include <maskwright/export/precision.h>
@@ -100,7 +101,7 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
   const ExportOptions options = resolved(given);
   const Checkpoint checkpoint = adjusted(original, options);
   const Spec& spec = checkpoint.spec;
-  for (const std::string& limit : tensorrt_limits_passed(spec)) log_warning("{}", limit);
+  for (const std::string& limit : exporting::tensorrt_limits_passed(spec)) log_warning("{}", limit);
 
   const CalibrationOptions& calibration = options.calibration;
   const Samples samples =

@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include <maskwright/core/checkpoint.h>
 
@@ -52,8 +50,5 @@ struct ExportOptions {
 /// Writes the checkpoint's whole model as one ONNX file, and the other files that `options` ask
 /// for. A failure leaves no half-written file.
 void export_model(const Checkpoint& checkpoint, const ExportOptions& options);
-
-/// One sentence for each limit of TensorRT that an export of `spec` would pass, with its cure.
-[[nodiscard]] std::vector<std::string> tensorrt_limits_passed(const Spec& spec);
 
 }  // namespace maskwright

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include <maskwright/core/model_spec.h>
-#include <maskwright/core/ops/activation.h>
 #include <maskwright/core/ops/execution.h>
+#include <maskwright/core/ops/options.h>
 
 /// The blocks without weights. Maps are [N, C, H, W]; graph.h says what each block computes.
 namespace maskwright::blocks {

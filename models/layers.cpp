@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <maskwright/core/ops/batch_norm.h>
+#include <maskwright/core/ops/convolution.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/recorder.h>
 

@@ -4,13 +4,17 @@
 
 #include <memory>
 
-#include <maskwright/core/ops/activation.h>
-#include <maskwright/core/ops/convolution.h>
+#include <maskwright/core/ops/execution.h>
+#include <maskwright/core/ops/options.h>
 
 /// The blocks that hold weights. A network made of these and of those in blocks.h trains on the
 /// fast path, prunes and exports. A layer's width is its tensors' shape and nothing else, so
 /// loading a pruned checkpoint is all it takes to narrow a network.
 namespace maskwright {
+
+namespace ops {
+struct NormTensors;
+}
 
 /// The plain weight and bias that compute what a layer computes in evaluation. fp32.
 struct FoldedWeights {

@@ -1,12 +1,18 @@
 #pragma once
 
-#include <maskwright/core/ops/roi_align.h>
-#include <maskwright/models/fpn.h>
+#include <maskwright/core/ops/options.h>
 #include <maskwright/models/model.h>
-#include <maskwright/models/roi_heads.h>
-#include <maskwright/models/rpn.h>
 
 namespace maskwright {
+
+namespace ops {
+struct Anchors;
+struct Windows;
+}  // namespace ops
+class Fpn;
+class Rpn;
+class BoxHead;
+class MaskHead;
 
 class MaskRcnn : public Model {
  public:
@@ -15,16 +21,18 @@ class MaskRcnn : public Model {
   /// images: uint8 [N, H, W, C], with sides multiples of 32. Returns the pyramid, finest first.
   std::vector<Tensor> features(const Tensor& images);
 
+  Tensors predict(const Tensor& images) override;
+  [[nodiscard]] bool is_class_tensor(const std::string& name) const override;
+
+  // The rest is for the library's own training, and its types are not installed.
+
   [[nodiscard]] ops::Anchors anchors(const std::vector<Tensor>& levels) const;
 
   /// Where each head pools boxes [N, R, 4] from the pyramid; `ops::pool` does the pooling.
   [[nodiscard]] ops::Windows box_windows(const Tensor& boxes) const;
   [[nodiscard]] ops::Windows mask_windows(const Tensor& boxes) const;
 
-  [[nodiscard]] DeltaWeights delta_weights() const;
-
-  Tensors predict(const Tensor& images) override;
-  [[nodiscard]] bool is_class_tensor(const std::string& name) const override;
+  [[nodiscard]] std::array<float, 4> delta_weights() const;
 
   std::shared_ptr<Fpn> fpn;
   std::shared_ptr<Rpn> rpn;

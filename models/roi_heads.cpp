@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <torch/utils.h>
 
+#include <maskwright/core/ops/convolution.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/models/roi_heads.h>
 

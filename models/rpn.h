@@ -4,6 +4,7 @@
 
 #include <maskwright/core/model_spec.h>
 #include <maskwright/core/ops/boxes.h>
+#include <maskwright/core/ops/convolution.h>
 #include <maskwright/models/layers.h>
 
 namespace maskwright {

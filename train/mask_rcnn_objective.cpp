@@ -1,8 +1,13 @@
 #include <torch/utils.h>
 
 #include <maskwright/core/ops/launch.h>
+#include <maskwright/core/ops/streams.h>
+#include <maskwright/core/ops/windows.h>
 #include <maskwright/losses/detection.h>
+#include <maskwright/models/roi_heads.h>
+#include <maskwright/models/rpn.h>
 #include <maskwright/train/mask_rcnn_objective.h>
+#include <maskwright/train/packed_masks.h>
 
 namespace maskwright {
 namespace {
@@ -11,32 +16,47 @@ constexpr int kRpnWindow = 3;
 
 struct HeadOutputs {
   BoxHead::Outputs box;
-  Tensor masks;
+  Tensor pooled_for_masks;
+  Tensor masks;      // Undefined with a packing, whose loss runs the head itself.
   Rpn::Outputs rpn;  // Of the sampled anchors; empty unless asked for.
 };
 
+Tensor mask_labels(const MaskRcnnPass& pass) {
+  return pass.rois.labels.narrow(1, 0, pass.masks.valid.size(1)).clamp_min(0);
+}
+
 // Everything that reads the pyramid is pooled at once, so that one kernel makes its whole gradient.
 HeadOutputs run_heads(MaskRcnn& model, const std::vector<Tensor>& levels, const MaskRcnnPass& pass,
-                      const ops::Anchors* anchors) {
+                      const ops::Anchors* anchors = nullptr, const Packing& packing = {}) {
   const bool masks = model.mask_head && pass.masks.valid.defined();
-  const int64_t slots = masks ? pass.masks.valid.size(1) : 0;
   std::vector<ops::Windows> windows{model.box_windows(pass.rois.boxes)};
   if (masks) {
+    const Tensor& valid = pass.masks.valid;
     windows.push_back(
-        model.mask_windows(pass.rois.boxes.narrow(1, 0, slots) * pass.masks.valid.unsqueeze(2)));
+        model.mask_windows(pass.rois.boxes.narrow(1, 0, valid.size(1)) * valid.unsqueeze(2)));
+    windows.back().rows = packing.rows;
   }
   if (anchors != nullptr)
     windows.push_back(ops::anchor_windows(*anchors, pass.anchors.indices, kRpnWindow));
   const std::vector<Tensor> pooled = ops::pool(levels, windows);
 
   HeadOutputs outputs{model.box_head->forward(pooled[0], pass.rois.labels.flatten() >= 0)};
-  if (masks) {
-    outputs.masks = model.mask_head->forward(
-        pooled[1], pass.rois.labels.narrow(1, 0, slots).clamp_min(0), pass.masks.valid.flatten());
+  if (masks) outputs.pooled_for_masks = pooled[1];
+  if (masks && !packing.rows.defined()) {
+    outputs.masks =
+        model.mask_head->forward(pooled[1], mask_labels(pass), pass.masks.valid.flatten());
   }
   if (anchors != nullptr)
     outputs.rpn = model.rpn->forward_windows(pooled.back(), pass.anchors.indices);
   return outputs;
+}
+
+// BatchNorm and QAT keep statistics, which rehearsals would move; a teacher needs the logits.
+bool can_pack_masks(const MaskRcnn& model, const Tensors& batch, const MaskRcnn* teacher) {
+  const ModelSpec& spec = model.spec.model;
+  return model.mask_head && batch.contains(kLossGradient) && execution().fused &&
+         ops::can_choose(model.device()) && teacher == nullptr && !spec.enable_qat &&
+         spec.mask_head.norm != Norm::kBatch;
 }
 
 Rpn::Outputs pick(const Rpn::Outputs& all, const Tensor& indices) {
@@ -51,7 +71,7 @@ Tensor distillation_loss(const HeadOutputs& student, MaskRcnn& teacher, const Te
   HeadOutputs taught;
   {
     const torch::NoGradGuard no_gradient;
-    taught = run_heads(teacher, teacher.features(images), pass, nullptr);
+    taught = run_heads(teacher, teacher.features(images), pass);
   }
   Tensor loss = class_distillation_loss(student.box.logits, taught.box.logits,
                                         pass.rois.labels.flatten() >= 0);
@@ -91,11 +111,17 @@ MaskRcnnPass mask_rcnn_pass(MaskRcnn& model, const Tensors& batch, MaskRcnn* tea
                                    batch.at("mask_words"), spec.mask_resolution);
   }
 
-  const HeadOutputs heads = run_heads(model, levels, pass, sparse ? &anchors : nullptr);
+  const bool packed = can_pack_masks(model, batch, teacher);
+  const Packing packing = packed ? pack(pass.masks.valid) : Packing();
+  const HeadOutputs heads = run_heads(model, levels, pass, sparse ? &anchors : nullptr, packing);
   const Rpn::Outputs sampled = sparse ? heads.rpn : pick(dense, pass.anchors.indices);
   pass.losses = rpn_losses(sampled.logits, sampled.deltas, pass.anchors, spec.rpn);
   pass.losses.merge(box_losses(heads.box.logits, heads.box.deltas, pass.rois, spec.box_head));
-  if (model.mask_head) {
+  if (packed) {
+    pass.losses["mask"] =
+        packed_mask_loss(*model.mask_head, heads.pooled_for_masks, packing, mask_labels(pass),
+                         pass.masks, spec.mask_head.loss_weight, batch.at(kLossGradient));
+  } else if (model.mask_head) {
     pass.losses["mask"] =
         binary_loss(heads.masks, pass.masks.masks, pass.masks.valid) * spec.mask_head.loss_weight;
   }

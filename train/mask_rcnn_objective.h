@@ -5,6 +5,10 @@
 
 namespace maskwright {
 
+/// An entry that the trainer adds to a batch: the fp32 scalar that its backward() will hand to each
+/// loss. Knowing it, the pass can skip the mask slots that are not in use.
+inline constexpr const char* kLossGradient = "loss_gradient";
+
 /// One training pass: the losses, and the samples that they were taken on.
 struct MaskRcnnPass {
   Tensors losses;

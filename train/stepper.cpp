@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 
 #include <maskwright/core/ops/device.h>
+#include <maskwright/train/mask_rcnn_objective.h>
 #include <maskwright/train/stepper.h>
 
 namespace maskwright {
@@ -40,10 +41,15 @@ Stepper::Stepper(Model& model, Model* teacher, Group* group)
   if (group_ != nullptr) reducer_.emplace(optimizer_, *group_);
 }
 
+Tensors Stepper::losses_of(Tensors batch) const {
+  batch[kLossGradient] = optimizer_.loss_scale() / model_.spec.train.accumulate;
+  return objective_(batch);
+}
+
 Tensors Stepper::work(const Tensors& batch) {
   const ExecutionScope scope(execution_);
   const at::AutoGradMode with_gradients(true);
-  const Tensors named = objective_(batch);
+  const Tensors named = losses_of(batch);
   if (loss_names_.empty()) {
     for (const auto& [name, loss] : named) loss_names_.push_back(name);
   }
@@ -108,7 +114,7 @@ void Stepper::rehearse(const Arrays& batch) {
     const at::AutoGradMode with_gradients(true);
     Tensors inputs = to_tensors(batch);
     for (auto& [name, input] : inputs) input = input.to(model_.device());
-    stacked(objective_(inputs)).sum().backward();
+    stacked(losses_of(inputs)).sum().backward();
   }
   optimizer_.gradients().zero_();
   for (size_t i = 0; i < buffers.size(); ++i) buffers[i].copy_(kept[i]);

@@ -44,6 +44,7 @@ class Stepper {
   [[nodiscard]] Optimizer& optimizer() { return optimizer_; }
 
  private:
+  [[nodiscard]] Tensors losses_of(Tensors batch) const;
   Tensors work(const Tensors& batch);
 
   Model& model_;

@@ -10,7 +10,7 @@
 #include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
-#include <maskwright/export/export.h>
+#include <maskwright/export/onnx/rules.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/train/loop.h>
 #include <maskwright/train/run/checkpoint_writer.h>
@@ -91,7 +91,8 @@ std::shared_ptr<Model> load_teacher(const Plan& plan) {
 /// Says before step 1 what would keep the model from being pruned or exported.
 void check_deployable(Model& model) {
   (void)record(model);
-  for (const std::string& limit : tensorrt_limits_passed(model.spec)) log_warning("{}", limit);
+  for (const std::string& limit : exporting::tensorrt_limits_passed(model.spec))
+    log_warning("{}", limit);
 }
 
 void announce(const Plan& plan, at::Device device, const Ranks& ranks) {

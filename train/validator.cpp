@@ -7,6 +7,7 @@
 #include <maskwright/eval/evaluate.h>
 #include <maskwright/eval/report/contact_sheet.h>
 #include <maskwright/eval/report/report.h>
+#include <maskwright/eval/share.h>
 #include <maskwright/models/model_predictor.h>
 #include <maskwright/train/objective.h>
 #include <maskwright/train/snapshot.h>

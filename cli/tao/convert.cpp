@@ -6,6 +6,7 @@
 #include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/data/coco.h>
+#include <maskwright/data/faults.h>
 #include <maskwright/data/image.h>
 #include <maskwright/data/parallel.h>
 #include <maskwright/data/shards/write.h>

@@ -7,8 +7,10 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/value.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/data/semantic/semantic.h>
 #include <maskwright/eval/inference.h>
+#include <maskwright/eval/run_inference.h>
 
 namespace maskwright::cli::tao {
 namespace fs = std::filesystem;

@@ -5,6 +5,7 @@
 
 #include <maskwright/core/ops/detection_options.h>
 #include <maskwright/core/ops/execution.h>
+#include <maskwright/core/ops/nms.h>
 
 /// Choosing boxes, for a whole batch at once, with fixed shapes and without waiting for the device.
 /// Nothing here has a gradient.
@@ -18,12 +19,6 @@ struct Ranking {
 /// The k best of each segment of each row. Ties go to the lower index; NaN and -infinity are out.
 /// scores: [N, sum of lengths].
 [[nodiscard]] Ranking top_k(const Tensor& scores, const std::vector<int64_t>& lengths, int64_t k);
-
-/// boxes: [N, R, 4] and scores: [N, R], sorted best first. labels: [N, R], or undefined for one
-/// class. Returns the scores with -infinity for each box that a kept one overlaps by more than
-/// `threshold`.
-[[nodiscard]] Tensor nms(const Tensor& boxes, const Tensor& scores, const Tensor& labels,
-                         double threshold);
 
 /// The anchors of a pyramid of a given size.
 struct Anchors {

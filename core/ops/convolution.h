@@ -1,7 +1,7 @@
 #pragma once
 
-#include <maskwright/core/ops/activation.h>
 #include <maskwright/core/ops/execution.h>
+#include <maskwright/core/ops/options.h>
 
 namespace maskwright::ops {
 

@@ -3,6 +3,8 @@
 #include <array>
 #include <vector>
 
+#include <maskwright/core/ops/options.h>
+
 // Boxes are x1 y1 x2 y2 in input pixels throughout, and a box's width is x2 - x1.
 namespace maskwright {
 
@@ -28,15 +30,6 @@ struct ProposalOptions {
   int post_nms_top_k = 1000;
   float nms_iou = 0.7F;
   float min_size = 0;
-};
-
-/// A box goes to level floor(4 + log2(sqrt(area) / 224) + 1e-6), held within the levels given.
-/// There it is pooled as torchvision's roi_align does it.
-struct RoiAlignOptions {
-  int output_size = 7;
-  int sampling_ratio = 2;  // Fixed, not adaptive, so that the exported graph computes the same.
-  bool aligned = true;     // Shift by half a pixel; without it, sides are at least one pixel.
-  int min_level = 2;       // The first level has stride 2^min_level, and each next one twice that.
 };
 
 /// Softmax; take the pre_nms_top_k best pairs of a valid proposal and a class above 0; apply that

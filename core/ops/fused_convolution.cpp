@@ -5,6 +5,7 @@
 #include <maskwright/core/ops/fused_convolution.h>
 #include <maskwright/core/ops/kernels/convolution.h>
 #include <maskwright/core/ops/launch.h>
+#include <maskwright/core/ops/streams.h>
 
 namespace maskwright::ops {
 namespace {

@@ -1,11 +1,8 @@
 #include <ATen/TensorIterator.h>
 
 #ifdef MASKWRIGHT_CUDA
-#include <ATen/cuda/CUDAEvent.h>
-#include <c10/cuda/CUDAGuard.h>
+#include <c10/cuda/CUDAStream.h>
 #endif
-
-#include <mutex>
 
 #include <maskwright/core/ops/launch.h>
 
@@ -36,46 +33,6 @@ kernels::Stream current_stream([[maybe_unused]] at::Device device) {
 #else
   return nullptr;
 #endif
-}
-
-#ifdef MASKWRIGHT_CUDA
-namespace {
-
-// Always the same one, since cuBLAS keeps a workspace for each stream it has seen.
-c10::cuda::CUDAStream side_stream(at::DeviceIndex device) {
-  static std::mutex mutex;
-  static std::map<at::DeviceIndex, c10::cuda::CUDAStream> streams;
-  const std::scoped_lock lock(mutex);
-  if (!streams.contains(device))
-    streams.emplace(device, c10::cuda::getStreamFromPool(false, device));
-  return streams.at(device);
-}
-
-}  // namespace
-#endif
-
-void side_by_side([[maybe_unused]] at::Device device, const std::function<void()>& aside,
-                  const std::function<void()>& main) {
-#ifdef MASKWRIGHT_CUDA
-  if (device.is_cuda()) {
-    const auto own = c10::cuda::getCurrentCUDAStream(device.index());
-    const auto side = side_stream(device.index());
-    at::cuda::CUDAEvent fork;
-    at::cuda::CUDAEvent join;
-    fork.record(own);
-    fork.block(side);
-    {
-      const c10::cuda::CUDAStreamGuard guard(side);
-      aside();
-    }
-    join.record(side);
-    main();
-    join.block(own);
-    return;
-  }
-#endif
-  aside();
-  main();
 }
 
 bool has_kernels(const Tensor& tensor) {

@@ -2,7 +2,6 @@
 
 #include <ATen/ATen.h>
 
-#include <functional>
 #include <limits>
 
 #include <maskwright/core/ops/execution.h>
@@ -30,11 +29,6 @@ void launch([[maybe_unused]] at::Device device, const Kernel& kernel) {
   TORCH_CHECK(device.is_cpu(), "this build of Maskwright has no kernels for ", device);
   kernels::run_cpu(kernel);
 }
-
-/// On a GPU, lets the kernels of `aside` run beside those of `main`; what follows waits for both.
-/// `aside` must not record gradients, and neither may call this again.
-void side_by_side(at::Device device, const std::function<void()>& aside,
-                  const std::function<void()>& main);
 
 /// Whether the typed kernels take this tensor: fp32 anywhere, bf16 and fp16 on a GPU.
 [[nodiscard]] bool has_kernels(const Tensor& tensor);

@@ -1,5 +1,6 @@
 #include <torch/library.h>
 
+#include <maskwright/core/ops/nms.h>
 #include <maskwright/core/ops/roi_align.h>
 #include <maskwright/core/ops/sampling.h>
 

@@ -3,6 +3,7 @@
 #include <maskwright/core/ops/kernels/roi_align.h>
 #include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/roi_align.h>
+#include <maskwright/core/ops/windows.h>
 
 namespace maskwright::ops {
 namespace {
@@ -24,7 +25,8 @@ kernels::WindowSet set_of(const Windows& windows, const Tensor& pooled) {
           windows.margin,
           pointer<int32_t>(windows.levels),
           pointer<kernels::Window>(windows.grids),
-          pointer(pooled)};
+          pointer(pooled),
+          pointer<int64_t>(windows.rows)};
 }
 
 Windows empty_windows(const Tensor& slots, int size, int samples, float margin) {

@@ -131,6 +131,7 @@ class GpuRunner {
     const auto pool =
         graphs_.empty() ? at::cuda::graph_pool_handle() : graphs_.begin()->second->graph.pool();
     made->graph.capture_begin(pool, cudaStreamCaptureModeRelaxed);
+    serve_every_capturing_stream(pool);
     try {
       made->outputs = work_(made->inputs);
     } catch (...) {
@@ -139,6 +140,18 @@ class GpuRunner {
     }
     made->graph.capture_end();
     return made;
+  }
+
+  // LibTorch lends a graph's pool only to its own capture, but a conditional node has another.
+  void serve_every_capturing_stream(at::cuda::MempoolId_t pool) const {
+    namespace allocator = c10::cuda::CUDACachingAllocator;
+    allocator::endAllocateToPool(device_.index(), pool);
+    allocator::beginAllocateToPool(device_.index(), pool, [](cudaStream_t stream) {
+      cudaStreamCaptureStatus status{};
+      C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
+      return status != cudaStreamCaptureStatusNone;
+    });
+    allocator::releasePool(device_.index(), pool);  // The graph has counted its use already.
   }
 
   static void abandon(at::cuda::CUDAGraph& graph) {

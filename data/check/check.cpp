@@ -6,6 +6,7 @@
 #include <maskwright/data/check/check.h>
 #include <maskwright/data/check/fingerprint.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/reading.h>
 
 namespace maskwright {
 namespace {

@@ -7,6 +7,7 @@
 
 #include <maskwright/core/spec.h>
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/faults.h>
 
 namespace maskwright {
 

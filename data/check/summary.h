@@ -4,6 +4,7 @@
 
 #include <maskwright/core/spec.h>
 #include <maskwright/data/check/check.h>
+#include <maskwright/data/faults.h>
 
 // Plain text for a terminal. Each part ends with an empty line, unless it has nothing to say.
 namespace maskwright {

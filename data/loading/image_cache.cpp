@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <maskwright/core/log.h>
 #include <maskwright/core/random.h>
 #include <maskwright/data/loading/image_cache.h>
 

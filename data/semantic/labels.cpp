@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <maskwright/data/faults.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/data/semantic/coding.h>
 #include <maskwright/data/semantic/semantic.h>

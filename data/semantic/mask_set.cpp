@@ -4,6 +4,7 @@
 #include <maskwright/data/ids.h>
 #include <maskwright/data/image.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/semantic/coding.h>
 #include <maskwright/data/semantic/semantic.h>
 

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include <maskwright/core/files.h>
+#include <maskwright/data/faults.h>
 #include <maskwright/data/image.h>
 #include <maskwright/data/semantic/semantic.h>
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/faults.h>
 
 namespace maskwright {
 

@@ -9,6 +9,9 @@
 #include <maskwright/data/ids.h>
 #include <maskwright/data/image.h>
 #include <maskwright/data/json_values.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/data/reading.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/data/shards/example.h>
 
 namespace maskwright {

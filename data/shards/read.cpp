@@ -5,6 +5,7 @@
 
 #include <maskwright/data/ids.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/shards/example.h>
 #include <maskwright/data/shards/list.h>
 #include <maskwright/data/shards/read.h>

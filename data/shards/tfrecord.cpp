@@ -7,6 +7,7 @@
 
 #include <maskwright/core/limits.h>
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/shards/tfrecord.h>
 
 namespace maskwright {

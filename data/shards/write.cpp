@@ -74,6 +74,8 @@ std::vector<std::filesystem::path> convert_to_shards(const ConvertOptions& optio
       load_dataset(Spec{}, {.annotations = options.annotations, .images = options.images});
   const size_t images = dataset.images.size();
   if (images == 0) refuse("{}: has no images to convert", dataset.name);
+  // Only decoding finds damage inside a file, which is far harder to mend once it is in a shard.
+  parallel_for(images, [&](size_t i) { (void)read_image(dataset.images[i]); });
   const int shards =
       options.shards > 0 ? options.shards : static_cast<int>((images - 1) / kImagesPerShard + 1);
 

@@ -5,6 +5,7 @@
 
 #include <maskwright/data/image.h>
 #include <maskwright/data/loader.h>
+#include <maskwright/data/outline.h>
 #include <maskwright/eval/draw.h>
 #include <maskwright/eval/report/contact_sheet.h>
 

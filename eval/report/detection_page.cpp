@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <maskwright/data/faults.h>
 #include <maskwright/eval/draw.h>
 #include <maskwright/eval/report/pages.h>
 #include <maskwright/eval/report/thresholds.h>

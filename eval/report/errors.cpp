@@ -4,6 +4,7 @@
 
 #include <maskwright/data/ids.h>
 #include <maskwright/data/parallel.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/overlap.h>
 #include <maskwright/eval/report/errors.h>
 #include <maskwright/eval/score.h>

@@ -6,11 +6,9 @@
 #include <map>
 #include <set>
 
-#include <maskwright/export/export.h>
 #include <maskwright/export/onnx/rules.h>
 
-namespace maskwright {
-namespace exporting {
+namespace maskwright::exporting {
 namespace {
 
 /// All are in the operator list of onnx-tensorrt 8.5. If, Loop and NonZero are left out for their
@@ -105,8 +103,6 @@ std::vector<std::string> broken_rules(const onnx::ModelProto& model) {
   return Checker(model.graph()).broken;
 }
 
-}  // namespace exporting
-
 std::vector<std::string> tensorrt_limits_passed(const Spec& spec) {
   if (spec.task != TaskKind::kMaskRcnn) return {};
   const ModelSpec& model = spec.model;
@@ -117,14 +113,14 @@ std::vector<std::string> tensorrt_limits_passed(const Spec& spec) {
       {"model.detection.max_detections", model.detection.max_detections}};
   std::vector<std::string> passed;
   for (const auto& [key, count] : counts) {
-    if (count <= exporting::kMaxTopK) continue;
+    if (count <= kMaxTopK) continue;
     passed.push_back(fmt::format(
         "{} is {}, but TensorRT's TopK must stay under {}: an export selects in several passes, "
         "which is slower, and TensorRT's NMS may look at fewer boxes than that; lower it to avoid "
         "both",
-        key, count, exporting::kTopKLimit));
+        key, count, kTopKLimit));
   }
   return passed;
 }
 
-}  // namespace maskwright
+}  // namespace maskwright::exporting

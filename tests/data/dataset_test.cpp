@@ -2,6 +2,7 @@
 
 #include <maskwright/data/coco.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/shapes.h>
 #include <maskwright/tests/support/files.h>
 

@@ -5,6 +5,8 @@
 
 #include <maskwright/data/loader.h>
 #include <maskwright/data/loading/instances.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/shapes.h>
 #include <maskwright/tests/support/files.h>
 

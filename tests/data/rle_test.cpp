@@ -2,6 +2,7 @@
 
 #include <maskwright/core/random.h>
 #include <maskwright/data/outline.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/tests/support/catch.h>
 
 namespace maskwright {

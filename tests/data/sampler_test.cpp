@@ -2,6 +2,7 @@
 
 #include <maskwright/data/image.h>
 #include <maskwright/data/loading/sampler.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/tests/support/catch.h>
 
 namespace maskwright {

@@ -5,6 +5,9 @@
 
 #include <maskwright/data/coco.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/data/reading.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/data/shards/read.h>
 #include <maskwright/data/shards/tfrecord.h>
 #include <maskwright/data/shards/write.h>

@@ -51,7 +51,7 @@ def test_clean_data_is_counted(check, folder):
 
 
 @pytest.mark.parametrize("split", ["train", "val"])
-def test_training_finds_damage_inside_a_file_before_step_1(maskwright, tiny_spec, folder, split):
+def test_damage_inside_a_file_is_found_before_any_work(maskwright, tiny_spec, folder, split):
     file = folder / "images" / read(folder, split)["images"][-1]["file_name"]
     Image.open(file).convert("RGB").save(file, "JPEG", quality=95)
     whole = file.read_bytes()
@@ -59,6 +59,9 @@ def test_training_finds_damage_inside_a_file_before_step_1(maskwright, tiny_spec
     moved = f"data.{split}.images={folder / 'images'}"
     done = maskwright("train", "-e", tiny_spec, "-d", folder / "run", moved, status=2)
     assert file.name in done.stderr and "step 1/" not in done.stderr
+    flags = ["-i", "images", "-a", f"{split}.json", "-o", "shards"]
+    assert file.name in maskwright("dataset_convert", *flags, status=2, cwd=folder).stderr
+    assert not (folder / "shards").exists()
 
 
 def test_every_fault_is_listed_at_once(check, folder):

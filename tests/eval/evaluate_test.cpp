@@ -5,11 +5,16 @@
 #include <maskwright/core/error.h>
 #include <maskwright/core/random.h>
 #include <maskwright/data/coco.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/data/reading.h>
+#include <maskwright/data/runs.h>
 #include <maskwright/eval/evaluate.h>
 #include <maskwright/eval/inference.h>
 #include <maskwright/eval/overlap.h>
 #include <maskwright/eval/paste.h>
 #include <maskwright/eval/results.h>
+#include <maskwright/eval/run_inference.h>
+#include <maskwright/eval/share.h>
 #include <maskwright/tests/eval/color_predictor.h>
 #include <maskwright/tests/support/files.h>
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <maskwright/data/coco.h>
+#include <maskwright/data/faults.h>
 #include <maskwright/eval/report/report.h>
 #include <maskwright/eval/report/tensorboard.h>
 #include <maskwright/eval/results.h>

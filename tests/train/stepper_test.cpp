@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 
 #include <maskwright/tests/train/slim.h>
+#include <maskwright/train/mask_rcnn_objective.h>
 #include <maskwright/train/stepper.h>
 
 namespace maskwright {
@@ -41,7 +42,9 @@ TEST_CASE("two ranks have the gradients and statistics of one process on the joi
     const Arrays batch =
         slim.batch({.batch_size = 4 / ranks.size, .rank = ranks.rank, .ranks = ranks.size});
     Tensor total = at::zeros({});
-    for (const auto& [name, loss] : make_objective(model)(to_tensors(batch))) total = total + loss;
+    Tensors inputs = to_tensors(batch);
+    inputs[kLossGradient] = at::ones({});
+    for (const auto& [name, loss] : make_objective(model)(inputs)) total = total + loss;
     const size_t overlapped = Reducer(optimizer, group, /*bucket_bytes=*/2048).backward(total);
     return Outcome{optimizer.gradients(), flat(model.buffers()), overlapped};
   };

@@ -199,7 +199,7 @@ Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) 
   const bool freeze = pretrained && recipe.freeze;
   choose(spec.model.freeze_bn, freeze);
   choose(spec.model.freeze_blocks, freeze ? std::vector{0, 1} : std::vector<int>{});
-  spec.model.anchors = fit_anchors(spec, train_set);
+  if (detects) spec.model.anchors = fit_anchors(spec, train_set);
 
   TrainSpec& train = spec.train;
   choose(train.batch_size, batch_size_for(spec, machine));
@@ -218,15 +218,6 @@ double steps_per_epoch(const Spec& spec, const Dataset& train_set, int ranks) {
           ? static_cast<double>(train.examples_per_epoch)
           : static_cast<double>(Loader(spec, train_set, {}).epoch_size()) / ranks;
   return samples / *train.batch_size / train.accumulate;
-}
-
-void log_choices(const std::string& heading, const std::vector<Difference>& choices) {
-  if (choices.empty()) return;
-  std::string text = heading + ":";
-  for (const Difference& choice : choices) {
-    text += fmt::format("\n  {:<28} {}", choice.key, choice.new_value);
-  }
-  log_line(LogLevel::kInfo, text);
 }
 
 }  // namespace maskwright

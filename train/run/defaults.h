@@ -1,11 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
-#include <vector>
 
 #include <maskwright/core/spec.h>
-#include <maskwright/core/spec/differences.h>
 
 namespace maskwright {
 
@@ -23,8 +20,5 @@ struct Machine {
 
 /// Steps in one pass over the data. The spec's image size and batch size must be set.
 [[nodiscard]] double steps_per_epoch(const Spec& spec, const Dataset& train_set, int ranks);
-
-/// Prints the new values under a heading, or nothing if there are none.
-void log_choices(const std::string& heading, const std::vector<Difference>& choices);
 
 }  // namespace maskwright

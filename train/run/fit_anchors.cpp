@@ -71,7 +71,7 @@ AnchorSpec fit_anchors(const Spec& spec, const Dataset& train_set) {
   best.aspect_ratios =
       given.aspect_ratios.value_or(Ratios{multipliers(0.5), multipliers(1), multipliers(2)});
   const std::vector<cv::Size2d> sizes = object_sizes(spec, train_set);
-  if (sizes.empty() || spec.task != TaskKind::kMaskRcnn) return best;
+  if (sizes.empty()) return best;
 
   double best_coverage = 0;
   const std::array choices{*best.aspect_ratios,

@@ -4,6 +4,7 @@
 
 #include <maskwright/core/hub.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/spec/differences.h>
 #include <maskwright/eval/evaluation.h>
 #include <maskwright/train/run/inherit.h>
 #include <maskwright/train/run/plan.h>
@@ -17,6 +18,16 @@ std::optional<Checkpoint> pretrained_checkpoint(const ModelSpec& model) {
   const std::filesystem::path file = find_weights(model.pretrained);
   if (!is_checkpoint(file)) return std::nullopt;
   return read_checkpoint(file);
+}
+
+/// Prints the new values under a heading, or nothing if there are none.
+void log_choices(const std::string& heading, const std::vector<Difference>& choices) {
+  if (choices.empty()) return;
+  std::string text = heading + ":";
+  for (const Difference& choice : choices) {
+    text += fmt::format("\n  {:<28} {}", choice.key, choice.new_value);
+  }
+  log_line(LogLevel::kInfo, text);
 }
 
 void check_metric(const Plan& plan) {

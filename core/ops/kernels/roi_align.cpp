@@ -9,8 +9,8 @@ namespace {
 void scatter(const Pyramid& pyramid, const WindowSet& set, int index, float* map) {
   const int channels = pyramid.channels;
   for (int bin = 0; bin < set.size * set.size; ++bin) {
-    const float* gradient = static_cast<const float*>(set.pooled) +
-                            (int64_t{index} * set.size * set.size + bin) * channels;
+    const float* gradient =
+        static_cast<const float*>(set.pooled) + (set.first_bin(index) + bin) * channels;
     each_tap(pyramid, set, index, bin / set.size, bin % set.size,
              [&](int64_t offset, float weight) {
                if (weight == 0) return;

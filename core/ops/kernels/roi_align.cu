@@ -51,8 +51,8 @@ __device__ void gather(const Pyramid& pyramid, const WindowSet& set, const Windo
   const int last_row = __shfl_sync(kWholeWarp, high, 0);
   const int first_column = __shfl_sync(kWholeWarp, low, 16);
   const int last_column = __shfl_sync(kWholeWarp, high, 16);
-  const T* bins = static_cast<const T*>(set.pooled) +
-                  int64_t{index} * set.size * set.size * pyramid.channels + channel;
+  const T* bins =
+      static_cast<const T*>(set.pooled) + set.first_bin(index) * pyramid.channels + channel;
 
   for (int row = first_row; row <= last_row; row += 16) {
     for (int column = first_column; column <= last_column; column += 16) {

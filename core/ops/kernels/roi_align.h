@@ -32,7 +32,13 @@ struct WindowSet {
   float margin = 0;
   const int32_t* levels = nullptr;  // -1 for an empty slot.
   const Window* windows = nullptr;
-  void* pooled = nullptr;  // [N * per_image, size, size, channels], or its gradient.
+  void* pooled = nullptr;         // [N * per_image, size, size, channels], or its gradient.
+  const int64_t* rows = nullptr;  // Each slot's row of `pooled`; null keeps their order.
+
+  /// Where a slot's bins start in `pooled`.
+  [[nodiscard]] MASKWRIGHT_INLINE int64_t first_bin(int index) const {
+    return (rows != nullptr ? rows[index] : index) * size * size;
+  }
 
   [[nodiscard]] MASKWRIGHT_INLINE float position(float start, float step, int bin,
                                                  int sample) const {
@@ -139,7 +145,8 @@ struct PoolWindows {
       const auto values = load<T, N>(map, offset + channel);
       each_lane<N>([&](int lane) { sum[lane] += weight * values[lane]; });
     });
-    store<T>(set.pooled, int64_t{i} * N, sum);
+    const int64_t bin = set.first_bin(index) + (row * set.size + column);
+    store<T>(set.pooled, bin * pyramid.channels + channel, sum);
   }
 };
 

@@ -3,14 +3,13 @@
 
 #include <iostream>
 
-#include <maskwright/core/log.h>
+#include <maskwright/core/logging.h>
 #include <maskwright/core/ops/tensors.h>
 #include <maskwright/train/train.h>
 
-// consumer SPEC RUN_DIR: trains, and uses the LibTorch, OpenCV and fmt that the target brings
-// along.
+// consumer SPEC RUN_DIR: trains, and uses the LibTorch and OpenCV that the target brings along.
 int main(int, char** argv) {
-  maskwright::log_info("training {}", argv[1]);
+  maskwright::set_log_level(maskwright::LogLevel::kWarning);
   maskwright::train(maskwright::load_spec(argv[1]), {.run_dir = argv[2]});
   std::cout << at::ones({2, 3}).sum().item<int>() << ' '
             << cv::countNonZero(cv::Mat::eye(4, 4, CV_8UC1)) << '\n';

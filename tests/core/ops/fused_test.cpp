@@ -1,6 +1,7 @@
 #include <torch/autograd.h>
 
 #include <maskwright/core/ops/batch_norm.h>
+#include <maskwright/core/ops/convolution.h>
 #include <maskwright/core/ops/resample.h>
 #include <maskwright/tests/support/tensors.h>
 

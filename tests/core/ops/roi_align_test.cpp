@@ -1,6 +1,7 @@
 #include <torch/autograd.h>
 
 #include <maskwright/core/ops/roi_align.h>
+#include <maskwright/core/ops/windows.h>
 #include <maskwright/tests/support/tensors.h>
 
 using namespace maskwright;
@@ -17,6 +18,24 @@ TEST_CASE("anchor windows are what a padded convolution reads") {
     return at::im2col(map, {3, 3}, {1, 1}, {1, 1}, {1, 1})[0].t();
   };
   CHECK(same(windows.flatten(1), at::cat({unfolded(levels[0]), unfolded(levels[1])})));
+}
+
+TEST_CASE("windows can be pooled in another order") {
+  for (const Placement& place : placements()) {
+    at::manual_seed(0);
+    const Tensor map = coarse_noise({2, 8, 16, 16});
+    const Tensor rows = at::randperm(10).to(place.device);
+    const Tensor gradient = place.put(coarse_noise({10, 8, 3, 3}));
+    ops::Windows windows = ops::box_windows(random_boxes(2, 5, 64).to(place.device), 1, {3});
+    const std::array maps{place.put(map).requires_grad_(), place.put(map).requires_grad_()};
+    const Tensor wanted = ops::pool({maps[0]}, {windows})[0];
+    windows.rows = rows;
+    const Tensor got = ops::pool({maps[1]}, {windows})[0].index_select(0, rows);
+    wanted.backward(gradient);
+    got.backward(gradient);
+    CHECK(distance(got, wanted) == 0);
+    CHECK(distance(maps[1].grad(), maps[0].grad()) == 0);
+  }
 }
 
 TEST_CASE("pooling matches its twin, forward and backward", "[gpu]") {

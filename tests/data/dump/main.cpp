@@ -7,6 +7,8 @@
 
 #include <maskwright/data/coco.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/reading.h>
+#include <maskwright/data/runs.h>
 
 namespace {
 

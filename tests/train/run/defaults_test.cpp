@@ -1,3 +1,4 @@
+#include <maskwright/core/spec/differences.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/tests/support/catch.h>
 #include <maskwright/train/run/defaults.h>

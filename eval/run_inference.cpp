@@ -9,9 +9,9 @@
 #include <maskwright/data/coco.h>
 #include <maskwright/data/image.h>
 #include <maskwright/eval/annotate.h>
-#include <maskwright/eval/inference.h>
 #include <maskwright/eval/predict_images.h>
 #include <maskwright/eval/results.h>
+#include <maskwright/eval/run_inference.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;

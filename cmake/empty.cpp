@@ -1,1 +1,0 @@
-// Keeps a part without sources valid.

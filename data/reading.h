@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <maskwright/data/dataset.h>
+#include <maskwright/data/faults.h>
+
+// The steps that the readers of all formats share.
+namespace maskwright {
+
+/// `load_dataset` with its faults reported to `faults`.
+[[nodiscard]] Dataset load_dataset(const Spec& spec, const DataSource& source,
+                                   const LoadOptions& options, Faults& faults);
+
+/// For readers, once they have added all objects in any order: mends or drops boxes of no size,
+/// derives a box or an area marked kUnknown from the outline, groups the objects by image and sets
+/// each image's `first_object` and `object_count`.
+void finish_objects(Dataset& dataset, Faults& faults);
+inline constexpr double kUnknown = -1;  // As an Object's `area` or `box.width`.
+
+/// Probes every image on all cores, fills in absent sizes and settles `upright`. When gathering
+/// faults, drops the images that fail, with their objects.
+void check_images(Dataset& dataset, Faults& faults);
+
+/// Keeps the images whose entry is not 0, and their objects.
+void keep_images(Dataset& dataset, const std::vector<uint8_t>& keep);
+
+/// Reorders `dataset.classes` so that entry k is the model's class k, matched by name where the
+/// lists differ. Entries keep the data set's own ids, which results must carry; a class that it
+/// lacks gets an id that it does not use. A used class that the model lacks is an error.
+void match_classes(Dataset& dataset, const Classes& model_classes, Faults& faults);
+
+/// The encoded image.
+[[nodiscard]] std::string read_bytes(const ByteRange& range);
+
+}  // namespace maskwright

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <opencv2/core.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <vector>
+
+#include <maskwright/eval/draw.h>
+#include <maskwright/eval/inference.h>
+
+namespace maskwright {
+
+/// The files that an image, a folder or a glob stands for, sorted. Refuses to find none.
+[[nodiscard]] std::vector<std::filesystem::path> find_images(const std::filesystem::path& images);
+
+struct InferenceOptions {
+  std::vector<std::filesystem::path> images;
+  std::filesystem::path output;  // A folder.
+
+  // In `output`. An empty one is not written.
+  std::filesystem::path overlays = "overlays";     // A folder of pictures.
+  std::filesystem::path masks = "masks";           // UNet: a folder of PNG files of class indices.
+  std::filesystem::path results = "results.json";  // Mask R-CNN: COCO results, of every score.
+  std::filesystem::path index = "images.json";     // Mask R-CNN: what the ids in `results` mean.
+  std::filesystem::path annotations;  // A COCO data set of what passes `draw.threshold`, for CVAT.
+
+  DrawOptions draw;
+  Classes classes;  // Names to show instead of the model's; empty keeps them.
+
+  /// Called on any thread for each image that could be read. `name` is a relative path with the
+  /// image's extension, and its stem is unique.
+  std::function<void(const std::filesystem::path& name, const cv::Mat& image, const Prediction&)>
+      on_image;
+
+  /// Told the images done so far and their total, on the calling thread.
+  std::function<void(int64_t done, int64_t total)> progress;
+};
+
+struct InferenceSummary {
+  int64_t images = 0;      // That were read.
+  int64_t unreadable = 0;  // Each is logged.
+  int64_t objects = 0;     // That pass `draw.threshold`.
+  double seconds = 0;
+};
+
+/// Predicts on every image and writes the files. Refuses only if no image can be read.
+InferenceSummary run_inference(Predictor& predictor, const InferenceOptions& options);
+
+}  // namespace maskwright

@@ -1,0 +1,64 @@
+#include <torch/utils.h>
+
+#include <maskwright/core/ops/step_runner.h>
+#include <maskwright/losses/detection.h>
+#include <maskwright/tests/support/tensors.h>
+#include <maskwright/train/optimizer.h>
+#include <maskwright/train/packed_masks.h>
+
+using namespace maskwright;
+using namespace maskwright::testing;
+
+// On a GPU the first call is plain, and one graph serves all the others.
+TEST_CASE("the packed mask loss is the dense one, however many slots are in use") {
+  constexpr int64_t kImages = 3;
+  constexpr double kWeight = 0.5;
+  constexpr double kGradient = 64;
+  const int64_t slots = GENERATE(1, 7, 16);
+  const int64_t all = kImages * slots;
+  ModelSpec spec;
+  spec.fpn.channels = spec.mask_head.channels = 16;
+  spec.mask_head.convs = 2;
+
+  for (const Placement& place : placements()) {
+    at::manual_seed(0);
+    MaskHead head(spec, 2);
+    head.named_parameters()["logits.weight"].detach().normal_();
+    head.to(place.device);
+    const Optimizer optimizer(head, {}, false);
+    const Tensor features = place.put(coarse_noise({all, 16, 4, 4}));
+    const Tensor labels = at::randint(1, 3, {kImages, slots}).to(place.device);
+    const Tensor masks = at::rand({kImages, slots, 8, 8}).round().to(place.device);
+    const ExecutionScope scope({.dtype = place.dtype, .accumulate_in_place = true});
+
+    const auto derivatives = [&](const Tensor& valid, bool packed) {
+      optimizer.gradients().zero_();
+      const Tensor x = features.detach().requires_grad_();
+      const Tensor gradient = at::full({}, kGradient, masks.options());
+      const Packing packing = pack(valid);
+      const Tensor loss = packed ? packed_mask_loss(head, x.index_select(0, packing.slots), packing,
+                                                    labels, {masks, valid}, kWeight, gradient)
+                                 : binary_loss(head.forward(x, labels), masks, valid) * kWeight;
+      loss.backward(gradient);
+      return Tensors{{"loss", loss.detach().view({1})},
+                     {"features", at::where(valid.view({-1, 1, 1, 1}), x.grad(), 0).flatten()},
+                     {"parameters", optimizer.gradients().clone()}};
+    };
+    StepRunner runner(place.device, place.device.is_cuda(), [&](const Tensors& inputs) {
+      return derivatives(inputs.at("valid") != 0, true);
+    });
+
+    for (const int64_t used : {all / 2, all, int64_t{1}, int64_t{0}, all / 8 + 1, all - 1}) {
+      const Tensor valid = (at::randperm(all) < used).view({kImages, slots});
+      const Tensors got = to_tensors(runner.run({{"valid", to_array(valid.to(at::kInt))}}).get());
+      for (const auto& [name, wanted] : derivatives(valid.to(place.device), false)) {
+        CAPTURE(place.device.str(), place.dtype, slots, used, name);
+        if (used == 0) {
+          CHECK(same(got.at(name), at::zeros_like(wanted)));
+        } else {
+          CHECK(distance(got.at(name), wanted) < 2 * place.tolerance);
+        }
+      }
+    }
+  }
+}
