@@ -45,8 +45,9 @@ void run_evaluate(const Flags& flags) {
     log_info("evaluate.max_images leaves out {} images",
              std::ssize(dataset.images) - evaluation.images);
   }
-  log_info("scored {} images of {} in {:.2f} s, {:.1f} images/s", evaluation.images, dataset.name,
-           evaluation.seconds, static_cast<double>(evaluation.images) / evaluation.seconds);
+  log_info("scored {} of {} in {:.2f} s, {:.1f} images/s", count_of(evaluation.images, "image"),
+           dataset.name, evaluation.seconds,
+           static_cast<double>(evaluation.images) / evaluation.seconds);
   fmt::print("{}", format_table(evaluation));
   if (!flags.json.empty()) write_figures(flags.json, evaluation);
   if (!flags.results.empty()) write_results(flags.results, evaluation.detections, dataset);

@@ -63,7 +63,6 @@ void describe_export(CLI::App& app) {
       ->capture_default_str();
   app.add_option("--batch_size", options.batch_size, "Images in a batch")->capture_default_str();
   app.add_option("--image_size", flags->image_size, "HEIGHT WIDTH, if not the trained size")
-      ->expected(1, 2)
       ->type_name("SIDE");
   app.add_option("--nms", flags->nms, "ONNX's operator, or TensorRT's EfficientNMS_TRT")
       ->check(CLI::IsMember(kNmsKinds))

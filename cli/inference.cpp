@@ -39,10 +39,12 @@ void infer(Flags flags) {
   if (done.unreadable > 0)
     log_warning("{} of {} images could not be read", done.unreadable, options.images.size());
   if (predictor->spec().task == TaskKind::kMaskRcnn) {
-    log_info("found {} objects that score {} or more", done.objects, options.draw.threshold);
+    log_info("found {} scoring {} or more", count_of(done.objects, "object"),
+             options.draw.threshold);
   }
-  log_info("wrote {} for {} images in {:.2f} s, {:.1f} images/s", options.output.string(),
-           done.images, done.seconds, static_cast<double>(done.images) / done.seconds);
+  log_info("wrote {} for {} in {:.2f} s, {:.1f} images/s", options.output.string(),
+           count_of(done.images, "image"), done.seconds,
+           static_cast<double>(done.images) / done.seconds);
 }
 
 }  // namespace

@@ -50,7 +50,13 @@ void apply_file(Spec& spec, const ModelArguments& arguments, bool exported) {
     if (starts_with_any(given.key, {"data.train.", "data.val.", "data.test."})) continue;
     if (is_run_time(given.key, exported)) settings.push_back(given.key + "=" + given.new_value);
   }
+  const Spec own = spec;
   apply_overrides(spec, settings);
+  for (const auto& [key, before, after] : differences(own, spec)) {
+    if (key == "device" || key.starts_with("data.augment.")) continue;
+    log_info("{} changes the model's {} from {} to {}", arguments.spec.string(), key, before,
+             after);
+  }
 }
 
 /// Overrides that name another kind of source must not be outranked by the model's own.

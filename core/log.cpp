@@ -29,6 +29,11 @@ void log_line(LogLevel level, const std::string& message) {
   logger().log(to_spdlog(level), spdlog::string_view_t(line));
 }
 
+std::string count_of(int64_t count, std::string_view noun) {
+  const char* plural = noun.ends_with('s') ? "es" : "s";
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
+}
+
 void set_log_level(LogLevel level) { logger().set_level(to_spdlog(level)); }
 
 void log_to_file(const std::string& file) {

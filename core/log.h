@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include <maskwright/core/error.h>
@@ -12,6 +14,9 @@ namespace maskwright {
 
 /// Writes one line to stderr.
 void log_line(LogLevel level, const std::string& message);
+
+/// "1 image", "2 images", "3 classes".
+[[nodiscard]] std::string count_of(int64_t count, std::string_view noun);
 
 template <typename... Args>
 void log_info(fmt::format_string<Args...> format, Args&&... args) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <maskwright/core/data_spec.h>
+#include <maskwright/core/error.h>
 #include <maskwright/core/model_spec.h>
 #include <maskwright/core/train_spec.h>
 

@@ -97,7 +97,7 @@ class ResNet : public Backbone {
 
   // Nobody publishes a plain ResNet-10, so it takes the first block of each stage of ResNet-18.
   [[nodiscard]] std::string imagenet_weights() const override {
-    return depth_ <= 18 ? "microsoft/resnet-18" : fmt::format("timm/resnet{}.a1_in1k", depth_);
+    return fmt::format("timm/resnet{}.a1_in1k", std::max(depth_, 18));
   }
 
   // First as torchvision and timm name them, then as transformers does.

@@ -98,11 +98,13 @@ void check_deployable(Model& model) {
 void announce(const Plan& plan, at::Device device, const Ranks& ranks) {
   const Spec& spec = plan.spec;
   const auto [height, width] = *spec.data.image_size;
-  log_info("{} {} on {}{}: {} images, {} classes, {}x{} (height x width), {} steps ({:.3g} epochs)",
+  const double epochs = static_cast<double>(*spec.train.steps) / plan.steps_per_epoch;
+  log_info("{} {} on {}{}: {}, {}, {}x{} (height x width), {} ({:g} epochs)",
            plan.resumed ? fmt::format("resuming from step {}:", plan.state.step) : "training",
            spec.model.backbone, ranks.size > 1 ? fmt::format("{} x ", ranks.size) : "",
-           describe(device), plan.train_set.images.size(), plan.train_set.classes.size(), height,
-           width, *spec.train.steps, static_cast<double>(*spec.train.steps) / plan.steps_per_epoch);
+           describe(device), count_of(std::ssize(plan.train_set.images), "image"),
+           count_of(std::ssize(plan.train_set.classes), "class"), height, width,
+           count_of(*spec.train.steps, "step"), std::round(100 * epochs) / 100);
   if (!plan.val_set) {
     log_info(
         "data.val is not set: the last weights count as best, and the report shows training "

@@ -99,7 +99,8 @@ void infer(const Flags& flags) {
   InferenceOptions options{.output = flags.results_dir, .masks = {}, .results = {}, .index = {}};
   (flags.is_unet() ? set_up_unet : set_up_mask_rcnn)(flags, *predictor, options);
   const InferenceSummary summary = run_inference(*predictor, options);
-  log_info("wrote the results for {} images to {}", summary.images, flags.results_dir.string());
+  log_info("wrote the results for {} to {}", count_of(summary.images, "image"),
+           flags.results_dir.string());
 }
 
 }  // namespace

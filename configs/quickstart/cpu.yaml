@@ -6,7 +6,6 @@ data:
   augment: {scale: [0.8, 1.2], color_jitter: 0, copy_paste: 0}
 model:
   backbone: resnet18
-  pretrained: timm/resnet18.a1_in1k # Learns sooner than the default in so short a run.
   rois_per_image: 48
   fpn: {channels: 64}
   rpn:

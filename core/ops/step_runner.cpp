@@ -6,6 +6,7 @@
 #endif
 
 #include <deque>
+#include <mutex>
 #include <set>
 
 #include <maskwright/core/log.h>
@@ -123,6 +124,8 @@ class GpuRunner {
   }
 
   std::unique_ptr<Graph> capture(const Tensors& inputs) {
+    static std::mutex one_at_a_time;  // Or one graph's pool would serve another's capture.
+    const std::scoped_lock lock(one_at_a_time);
     wait_until(0);
     c10::cuda::CUDACachingAllocator::emptyCache();
     auto made = std::make_unique<Graph>();

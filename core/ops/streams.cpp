@@ -2,6 +2,7 @@
 #include <ATen/cuda/CUDAEvent.h>
 #include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <c10/cuda/CUDAGuard.h>
+#include <c10/util/ScopeExit.h>
 #endif
 
 #include <map>
@@ -48,6 +49,9 @@ void run_one_of_on_gpu(const Tensor& choice, int count,
   const bool capturing =
       c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None;
   const c10::cuda::CUDAStreamGuard guard(inner);
+  const auto restore = c10::make_scope_exit([tuning = at::globalContext().benchmarkCuDNN()] {
+    at::globalContext().setBenchmarkCuDNN(tuning);
+  });
   if (!capturing) follow(inner, own);
   // The last first, so that smaller cases fit in the memory that it gives back.
   for (int index = count - 1; index >= 0; --index) {
@@ -56,6 +60,8 @@ void run_one_of_on_gpu(const Tensor& choice, int count,
                           [&] { run_case(index, false); });
     } else {
       run_case(index, index != count - 1);
+      // Timing cuDNN's kernels for every case would hold up the first step by many seconds.
+      at::globalContext().setBenchmarkCuDNN(false);
     }
   }
   if (!capturing) follow(own, inner);

@@ -62,7 +62,8 @@ def test_a_spec_can_put_a_setting_back_to_its_default(maskwright, tiny_spec, tmp
     few = ["model.detection.max_detections=1", "model.detection.score_threshold=0"]
     maskwright("train", "-e", tiny_spec, "-d", tmp_path / "run", *few)
     (tmp_path / "spec.yaml").write_text("model: {detection: {max_detections: 100}}")
-    maskwright("evaluate", "-m", "run", "-e", "spec.yaml", "--results", "out", cwd=tmp_path)
+    done = maskwright("evaluate", "-m", "run", "-e", "spec.yaml", "--results", "out", cwd=tmp_path)
+    assert "max_detections from 1 to 100" in done.stderr
     images = [one["image_id"] for one in read(tmp_path / "out")]
     assert len(images) > len(set(images))
 

@@ -103,3 +103,12 @@ def test_a_terminal_gets_a_bar(new_run):
     os.close(ours)
     os.close(theirs)
     assert "\r[################] step 2/2" in shown
+
+
+def test_overruling_what_pretrained_weights_expect_is_named(maskwright, tiny_spec, tmp_path):
+    maskwright("train", "-e", tiny_spec, "-d", tmp_path / "first", "model.roi_align.aligned=false")
+    flags = ["-e", tiny_spec, f"model.pretrained={tmp_path / 'first/last.safetensors'}"]
+    kept = maskwright("train", "-d", tmp_path / "kept", *flags)
+    changed = maskwright("train", "-d", tmp_path / "other", *flags, "model.roi_align.aligned=true")
+    assert "weights learned with" not in kept.stderr
+    assert "aligned is true, but the pretrained weights learned with false" in changed.stderr

@@ -21,6 +21,12 @@ bool is_architecture(const std::string& key) {
                                 "model.unet.class_weights"});
 }
 
+/// With another value the weights still load, but compute something else.
+bool is_convention(const std::string& key) {
+  return starts_with_any(key, {"model.pixel_", "model.stride_in_1x1", "model.bn_epsilon",
+                               "model.roi_align.", "model.box_head.delta_weights"});
+}
+
 /// The training data may move: the run compares its contents instead.
 bool may_change(const std::string& key) {
   return starts_with_any(key, {"device",
@@ -62,8 +68,15 @@ Spec fill_from(Spec spec, const Spec& source,
 }  // namespace
 
 Spec inherit_architecture(Spec spec, const Checkpoint& pretrained) {
-  return fill_from(std::move(spec), pretrained.spec,
+  spec = fill_from(std::move(spec), pretrained.spec,
                    [](const Difference& difference) { return is_architecture(difference.key); });
+  for (const auto& [key, theirs, ours] : differences(pretrained.spec, spec)) {
+    if (!is_convention(key)) continue;
+    log_warning(
+        "{} is {}, but the pretrained weights learned with {}; leave the key out to keep that", key,
+        ours, theirs);
+  }
+  return spec;
 }
 
 Spec inherit_choices(Spec spec, const Spec& saved, const std::set<std::string>& inherited) {

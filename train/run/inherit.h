@@ -10,7 +10,7 @@
 namespace maskwright {
 
 /// `spec` with the task, architecture, anchors and freezing of the checkpoint that it fine-tunes,
-/// wherever it leaves them open.
+/// wherever it leaves them open. Warns where it changes what the weights compute.
 [[nodiscard]] Spec inherit_architecture(Spec spec, const Checkpoint& pretrained);
 
 /// `spec` with what an earlier start of this run chose: `saved`'s value for every `auto`, and for

@@ -116,7 +116,8 @@ void Monitor::print_summary(int64_t peak_gpu_bytes) {
   bar_.clear();
   const RunState& state = plan_.state;
   const std::string metric = metric_name(plan_.spec);
-  log_info("{} steps in {}", state.step, duration_text(all_.steps > 0 ? seconds() : state.seconds));
+  log_info("{} in {}", count_of(state.step, "step"),
+           duration_text(all_.steps > 0 ? seconds() : state.seconds));
   if (is_finished(plan_) && state.step < *plan_.spec.train.steps) {
     log_info("  stopped early: {} evaluations in a row without a gain in {}",
              state.evaluations_without_gain, metric);
