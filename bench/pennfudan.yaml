@@ -6,6 +6,7 @@ data:
   augment: {scale: [1, 1], color_jitter: 0, copy_paste: 0}
 model:
   backbone: resnet18
+  pretrained: timm/resnet18.tv_in1k
   anchors: {scale: 8, aspect_ratios: [[1.414, 0.707], [1, 1], [0.707, 1.414]]}
 train:
   steps: 1000
