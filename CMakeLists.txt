@@ -30,12 +30,14 @@ maskwright_part(tensor LIBTORCH FOLDERS core/ops models models/* losses train ex
 # LibTorch holds Gloo and links NCCL, but its headers for them need those libraries' own.
 find_path(MASKWRIGHT_GLOO_INCLUDE gloo/context.h HINTS ${MASKWRIGHT_TORCH_DIR}/include REQUIRED)
 find_path(MASKWRIGHT_NCCL_INCLUDE nccl.h HINTS ${MASKWRIGHT_TORCH_DIR}/../nvidia/nccl/include)
-set_source_files_properties(train/group.cpp PROPERTIES INCLUDE_DIRECTORIES ${MASKWRIGHT_GLOO_INCLUDE})
+set(collective_includes ${MASKWRIGHT_GLOO_INCLUDE})
 if(MASKWRIGHT_CUDA AND MASKWRIGHT_NCCL_INCLUDE)
-  set_source_files_properties(train/group.cpp PROPERTIES
-    COMPILE_DEFINITIONS MASKWRIGHT_NCCL
-    INCLUDE_DIRECTORIES "${MASKWRIGHT_GLOO_INCLUDE};${MASKWRIGHT_NCCL_INCLUDE}")
+  list(APPEND collective_includes ${MASKWRIGHT_NCCL_INCLUDE})
+  set_source_files_properties(train/group.cpp PROPERTIES COMPILE_DEFINITIONS MASKWRIGHT_NCCL)
 endif()
+# Naming /usr/include would put it before the C++ library's own headers.
+list(REMOVE_ITEM collective_includes ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+set_source_files_properties(train/group.cpp PROPERTIES INCLUDE_DIRECTORIES "${collective_includes}")
 
 # What maskwright-score and the tests of formats link.
 add_library(maskwright_base STATIC)

@@ -214,7 +214,7 @@ TEST_CASE("colour jitter stays within its reach and keeps grey grey") {
     Random random{seed};
     const cv::Mat pixels(9, 33, CV_8UC3, cv::Scalar::all(100));
     jitter_colors({.color_jitter = 0.2}, random, pixels.colRange(0, 32));
-    const auto pixel = pixels.at<cv::Vec3b>(8, 31);
+    const auto& pixel = pixels.at<cv::Vec3b>(8, 31);
     CHECK(std::abs(pixel[0] - Random{seed}.uniform(80, 120)) <= 1);
     CHECK(std::abs(pixel[0] - pixel[2]) <= 1);
     CHECK(pixels.at<cv::Vec3b>(0, 32)[0] == 100);
