@@ -26,7 +26,7 @@ set(package ${PROJECT_BINARY_DIR}/package)
 set(destination ${CMAKE_INSTALL_LIBDIR}/cmake/maskwright)
 configure_file(cmake/maskwright-config.cmake.in ${package}/maskwright-config.cmake @ONLY)
 write_basic_package_version_file(${package}/maskwright-config-version.cmake
-  COMPATIBILITY SameMinorVersion)
+  COMPATIBILITY AnyNewerVersion)
 install(EXPORT maskwright NAMESPACE maskwright:: FILE maskwright-targets.cmake
   DESTINATION ${destination})
 install(FILES ${package}/maskwright-config.cmake ${package}/maskwright-config-version.cmake

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -44,6 +45,34 @@ def run():
 def maskwright(bin_dir):
     """maskwright("score", "--truth", path, ..., status=0, cwd=..., env=...)."""
     return lambda *arguments, **options: run_program(bin_dir / "maskwright", *arguments, **options)
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """An installation that has been moved since it was made."""
+    folder = tmp_path_factory.mktemp("install")
+    run_program("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved here")
+
+
+@pytest.fixture(scope="session")
+def build_project():
+    """Builds another CMake project with the compiler and LibTorch of the main build."""
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    names = "CMAKE_CXX_COMPILER|CMAKE_CXX_COMPILER_LAUNCHER|MASKWRIGHT_TORCH_DIR"
+    settings = [f"-D{line}" for line in re.findall(rf"^(?:{names}):.*", cache, re.MULTILINE)]
+
+    def build(source, folder, *options, target="all"):
+        run_program("cmake", "-S", source, "-B", folder, "-G", "Ninja", *settings, *options)
+        run_program("cmake", "--build", folder, "--target", target, "-j", 2, timeout=3600)
+        return folder
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def build_against_installation(build_project, prefix):
+    return lambda *arguments: build_project(*arguments, f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
 @pytest.fixture(scope="session")

@@ -23,23 +23,11 @@ def public_headers(root):
 
 
 @pytest.fixture(scope="module")
-def prefix(run, bin_dir, tmp_path_factory):
-    """An installation that has been moved since it was made."""
-    folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", bin_dir.parent, "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved here")
-
-
-@pytest.fixture(scope="module")
-def build_consumer(run, bin_dir, tiny_spec):
-    """Builds and runs the consumer with the compiler and LibTorch of the main build."""
-    cache = (bin_dir.parent / "CMakeCache.txt").read_text()
-    names = "CMAKE_CXX_COMPILER|CMAKE_CXX_COMPILER_LAUNCHER|MASKWRIGHT_TORCH_DIR"
-    settings = [f"-D{line}" for line in re.findall(rf"^(?:{names}):.*", cache, re.MULTILINE)]
+def build_consumer(run, build_project, tiny_spec):
+    """Builds and runs the consumer."""
 
     def build(folder, *options):
-        run("cmake", "-S", CONSUMER, "-B", folder, "-G", "Ninja", *settings, *options)
-        run("cmake", "--build", folder, "--target", "consumer", "-j", 2, timeout=3600)
+        build_project(CONSUMER, folder, *options, target="consumer")
         assert run(folder / "consumer", tiny_spec, folder / "run", env=BARE).stdout == "6 4\n"
         assert (folder / "run/last.safetensors").exists()
 
