@@ -1,0 +1,51 @@
+"""scripts/setup-onnxruntime, with its downloads mocked."""
+
+import os
+
+import pytest
+
+MOCKS = {
+    "micromamba": "d=$5/include/onnxruntime/core/session; mkdir -p $d; : >$d/onnxruntime_c_api.h",
+    "python3": "touch onnxruntime-1.whl",
+    "cmake": "mkdir -p onnxruntime/capi; echo new >onnxruntime/capi/libonnxruntime.so.1.30.0",
+}
+
+
+@pytest.fixture
+def set_up(root, run, tmp_path):
+    """Gives what a linked program would load."""
+    (tmp_path / "bin").mkdir()
+    for name, body in MOCKS.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+
+    def attempt():
+        path = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
+        run(root / "scripts/setup-onnxruntime", "ort", cwd=tmp_path, env={"PATH": path})
+        moved = (tmp_path / "ort").rename(tmp_path / "moved")
+        return (moved / "lib/libonnxruntime.so.1").read_text()
+
+    return attempt
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    for folder in ("include", "lib"):
+        (tmp_path / "ort" / folder).mkdir(parents=True)
+    (tmp_path / "ort/include/onnxruntime_c_api.h").touch()
+    return tmp_path / "ort/lib"
+
+
+def test_a_new_folder_has_the_soname(set_up):
+    assert set_up() == "new\n"
+
+
+def test_an_earlier_folder_gets_it_without_a_download(set_up, earlier):
+    (earlier / "libonnxruntime.so").write_text("old")
+    assert set_up() == "old"
+
+
+def test_a_library_that_has_that_name_stays(set_up, earlier):
+    (earlier / "libonnxruntime.so.1").write_text("own")
+    (earlier / "libonnxruntime.so").symlink_to("libonnxruntime.so.1")
+    assert set_up() == "own"
