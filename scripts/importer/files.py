@@ -1,5 +1,6 @@
 """Reads weight files without running the code that a pickle may hold."""
 
+import argparse
 import pickle
 import zipfile
 from pathlib import Path
@@ -38,11 +39,13 @@ class ArrayUnpickler(pickle.Unpickler):
 
 def read_objects(file: Path) -> Any:
     if file.suffix == ".safetensors":
-        return safetensors.torch.load_file(file)
+        return safetensors.torch.load(file.read_bytes())  # load_file takes only UTF-8 names.
     if file.suffix == ".pkl" and not zipfile.is_zipfile(file):
         with file.open("rb") as stream:
             return ArrayUnpickler(stream, encoding="latin1").load()
-    return torch.load(file, map_location="cpu", weights_only=True)
+    # torchvision's training script saves its flags, in a class that only holds values.
+    with torch.serialization.safe_globals([argparse.Namespace]), file.open("rb") as stream:
+        return torch.load(stream, map_location="cpu", weights_only=True)
 
 
 def read_weights(file: Path) -> Weights:
@@ -51,6 +54,8 @@ def read_weights(file: Path) -> Weights:
         raise InputError("no such file")
     try:
         found = read_objects(file)
+    except PermissionError as error:
+        raise InputError(error.strerror) from error
     except Exception as error:  # A damaged pickle can raise anything.
         # torch's own text goes on to advise loading the file unsafely.
         cause = str(error).split("WeightsUnpickler error:")[-1].strip().split(". ")[0][:200]
@@ -64,11 +69,11 @@ def read_weights(file: Path) -> Weights:
     weights = {}
     for name, value in found.items() if isinstance(found, dict) else ():
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
-            value = torch.from_numpy(value.astype(np.float32))
+            value = torch.from_numpy(value.astype(np.float64))
         if isinstance(value, torch.Tensor) and value.is_floating_point():
-            if not value.isfinite().all():
-                raise InputError(f"{name} holds values that are not finite")
             weights[str(name)] = value.detach().float()
+            if not weights[str(name)].isfinite().all():
+                raise InputError(f"{name} holds values that are not finite in fp32")
     # DistributedDataParallel, torch.compile and Lightning put a prefix before every name.
     while weights and len({name.partition(".")[0] for name in weights}) == 1:
         if not all("." in name for name in weights):

@@ -1,6 +1,7 @@
 """detectron2's GeneralizedRCNN with a ResNet, an FPN and the standard heads."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -65,28 +66,91 @@ REQUIRED = {
     "MODEL.ROI_BOX_HEAD.USE_SIGMOID_CE": False,
     "MODEL.ROI_HEADS.IN_FEATURES": ["p2", "p3", "p4", "p5"],
 }
+# Our keys that follow from those of ZOO_CONFIG.
+FOLLOWS_FROM = {
+    "model.pixel_mean": "MODEL.PIXEL_MEAN",
+    "model.pixel_std": "MODEL.PIXEL_STD",
+    "model.stride_in_1x1": "MODEL.RESNETS.STRIDE_IN_1X1",
+    "model.anchors.scale": "MODEL.ANCHOR_GENERATOR.SIZES",
+    "model.anchors.aspect_ratios": "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS",
+    "model.roi_align.aligned": "MODEL.ROI_BOX_HEAD.POOLER_TYPE",
+    "model.roi_align.sampling_ratio": "MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO",
+    "model.mask_resolution": "MODEL.ROI_MASK_HEAD.POOLER_RESOLUTION",
+}
+NO_SECTIONS = "has none of detectron2's MODEL, INPUT and TEST sections"
+LONGEST_SIDE = 16384  # Of data.image_size.
 
 
 def flattened(tree: dict[str, Any], prefix: str = "") -> Options:
     flat: Options = {}
     for key, value in tree.items():
-        if isinstance(value, str) and value.startswith("("):  # A tuple, as Python writes it.
+        if isinstance(value, str) and re.fullmatch(r"\(.*\)", value):  # A Python tuple.
             value = yaml.safe_load(value.replace("(", "[").replace(")", "]"))
         flat |= (
             flattened(value, f"{prefix}{key}.")
             if isinstance(value, dict)
-            else {prefix + key: value}
+            else {f"{prefix}{key}": value}
         )
     return flat
 
 
-def read_config(file: Path) -> Options:
+def read_config(file: Path, files_read: list[Path]) -> Options:
+    files_read.append(file)
     try:
-        config = flattened(yaml.safe_load(file.read_text(encoding="utf-8-sig")))
-        base = read_config(file.parent / config["_BASE_"]) if "_BASE_" in config else {}
-    except (OSError, ValueError, AttributeError, RecursionError, yaml.YAMLError) as error:
+        tree = yaml.safe_load(file.read_text(encoding="utf-8-sig"))
+        config = flattened(tree) if isinstance(tree, dict) else {}
+        base = read_config(file.parent / config["_BASE_"], files_read) if "_BASE_" in config else {}
+    except (OSError, ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
         raise InputError(f"cannot read {file} as a detectron2 YAML config: {error}") from error
     return base | config
+
+
+def is_detectron2s(config: Options) -> bool:
+    return any(key.startswith(("MODEL.", "INPUT.", "TEST.")) for key in config)
+
+
+def objection_to(config: Options, weights: Weights) -> str | None:
+    """Why a config that merely lies beside these weights cannot be theirs."""
+    if not is_detectron2s(config):
+        return NO_SECTIONS
+    classes = len(weights["box_head.classes.weight"]) - 1
+    if (stated := config.get("MODEL.ROI_HEADS.NUM_CLASSES", classes)) != classes:
+        return f"describes a model with {stated} classes, not {classes}"
+    return None
+
+
+def config_beside(weights_file: Path) -> Path | None:
+    """Where detectron2's trainer leaves it. The weights may be a link into the run's folder."""
+    places = (file.with_name("config.yaml") for file in (weights_file, weights_file.resolve()))
+    return next((file for file in places if file.is_file()), None)
+
+
+def choose_config(model: Model, weights_file: Path, given: Path | None) -> Options:
+    """Leaves the files that it read, and what it made of them, in `model`."""
+    file = given or config_beside(weights_file)
+    if not file:
+        model.notes.append("no config.yaml lies beside the weights; --config names one elsewhere")
+        return {}
+    config = read_config(file, model.configs)
+    if given and not is_detectron2s(config):
+        raise InputError(f"{file} {NO_SECTIONS}")
+    if not given and (objection := objection_to(config, model.weights)):
+        model.notes.append(f"ignoring {file}, which {objection}")
+        return {}
+    model.notes.append(f"read {file}")
+    return config
+
+
+def image_size(config: Options) -> Options:
+    """The landscape canvas that holds an image as detectron2 resizes it to predict."""
+    if not {"INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST"} & config.keys():
+        return {}
+    short, long = config.get("INPUT.MIN_SIZE_TEST", 800), config.get("INPUT.MAX_SIZE_TEST", 1333)
+    if short == 0:  # It does not resize.
+        return {}
+    if long > LONGEST_SIDE:  # Meant as no limit.
+        long = 2 * short
+    return {"data.image_size": [32 * math.ceil(side / 32) for side in (min(short, long), long)]}
 
 
 def anchors(config: Options) -> Options:
@@ -119,16 +183,17 @@ def put_background_first(weights: Weights) -> None:
             weights[name] = torch.cat([torch.zeros_like(tensor[:rows]), own])
 
 
-def convert(weights: Weights, config_file: Path | None) -> Model:
-    config = ZOO_CONFIG | (read_config(config_file) if config_file else {})
+def check_supported(config: Options) -> None:
     for key, wanted in REQUIRED.items():
         if config.get(key, wanted) != wanted:
             raise InputError(f"the config's {key} is {config[key]}, and we have only {wanted}")
-    renamed = rename(weights, RULES)
-    put_background_first(renamed)
+    if (pixels := config["INPUT.FORMAT"]) not in ("BGR", "RGB", "L"):
+        raise InputError(f"the config's INPUT.FORMAT is {pixels}, and we have only BGR, RGB and L")
+
+
+def options_of(config: Options) -> Options:
     mean, deviation = config["MODEL.PIXEL_MEAN"], config["MODEL.PIXEL_STD"]
     if config["INPUT.FORMAT"] == "BGR":
-        renamed["backbone.stem.weight"] = renamed["backbone.stem.weight"].flip(1)
         mean, deviation = mean[::-1], deviation[::-1]
     options = anchors(config) | {
         "model.pixel_mean": (mean * 3)[:3],
@@ -139,4 +204,24 @@ def convert(weights: Weights, config_file: Path | None) -> Model:
         "model.roi_align.sampling_ratio": config["MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO"] or 2,
     }
     same = {ours: config[theirs] for theirs, ours in SAME_MEANING.items() if theirs in config}
-    return Model(renamed, options | same)
+    return options | same | image_size(config)
+
+
+def convert(weights: Weights, weights_file: Path, config_file: Path | None) -> Model:
+    model = Model(rename(weights, RULES), {})
+    stated = choose_config(model, weights_file, config_file)
+    config = ZOO_CONFIG | stated
+    check_supported(config)
+    try:
+        model.options = options_of(config)
+    except (TypeError, IndexError, ZeroDivisionError) as error:
+        raise InputError(f"{model.configs[0]} has a value of the wrong form: {error}") from error
+    for ours, theirs in FOLLOWS_FROM.items():
+        if theirs not in stated:
+            model.assumed[ours] = model.options.pop(ours)
+    if "INPUT.FORMAT" not in stated:
+        model.notes.append("assuming that the model was trained on BGR images, as the zoo's were")
+    if config["INPUT.FORMAT"] == "BGR":
+        model.weights["backbone.stem.weight"] = model.weights["backbone.stem.weight"].flip(1)
+    put_background_first(model.weights)
+    return model

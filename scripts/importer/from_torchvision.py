@@ -3,6 +3,8 @@
 from scripts.importer.files import Weights
 from scripts.importer.layers import Model, Rule, anchor_options, rename
 
+NO_EPSILON = 1e-30  # Our spec wants one above 0, and fp32 loses this one beside any real variance.
+
 
 def part(place: int | str) -> str:
     """A Conv2dNormActivation holds its convolution as 0 and its normalization as 1."""
@@ -43,7 +45,7 @@ def convert(weights: Weights) -> Model:
         for name, tensor in weights.items()
     )
     renamed = rename(weights, rules(box_convs))
-    options = anchor_options(8, [0.5, 1, 2]) | {
+    options = {
         "model.anchors.round": True,
         "model.roi_align.aligned": False,
         "model.rpn.min_size": 1e-3,
@@ -52,6 +54,15 @@ def convert(weights: Weights) -> Model:
         "model.box_head.smooth_l1_beta": 1 / 9,
     }
     # The published first version, known by its old names, runs without an epsilon.
-    if "rpn.head.conv.weight" in weights and len(renamed["box_head.classes.weight"]) == 91:
-        options["model.bn_epsilon"] = 1e-30
-    return Model(renamed, options, labels_may_be_ids=True)
+    published = "rpn.head.conv.weight" in weights and len(renamed["box_head.classes.weight"]) == 91
+    assumed = anchor_options(8, [0.5, 1, 2]) | {
+        "model.bn_epsilon": NO_EPSILON if published else 1e-5,
+        "model.pixel_mean": [123.675, 116.28, 103.53],
+        "model.pixel_std": [58.395, 57.12, 57.375],
+    }
+    model = Model(renamed, options, labels_may_be_ids=True, assumed=assumed)
+    second_version = "fpn.output5.norm.weight" in renamed
+    if not published and not second_version:
+        hint = f"if it was fine-tuned from COCO_V1, give model.bn_epsilon={NO_EPSILON}"
+        model.hints["model.bn_epsilon"] = hint
+    return model

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from scripts.importer.files import InputError, Weights
@@ -29,19 +30,23 @@ class Model:
     weights: Weights  # Under our names; label 0 is the background.
     options: Options
     labels_may_be_ids: bool = False
+    assumed: Options = field(default_factory=dict)  # Options that no file told us.
+    hints: dict[str, str] = field(default_factory=dict)  # When such a guess is wrong, by key.
+    notes: list[str] = field(default_factory=list)  # For the user.
+    configs: list[Path] = field(default_factory=list)  # The files read besides the weights.
 
 
 def rename(weights: Weights, rules: list[Rule]) -> Weights:
     """Refuses a tensor that no rule knows, since leaving it out would change what is computed."""
     renamed = {}
     for name, tensor in weights.items():
-        layer, _, field = name.rpartition(".")
+        layer, _, kind = name.rpartition(".")
         for pattern, ours in rules:
             if found := re.fullmatch(pattern, layer):
                 if ours is not None:
                     make = ours.format if isinstance(ours, str) else ours
                     parts = [int(g) if g.isdigit() else g for g in found.groups(default="")]
-                    renamed[f"{make(*parts)}.{field}"] = tensor
+                    renamed[f"{make(*parts)}.{kind}"] = tensor
                 break
         else:
             raise InputError(f"{name} is no part of a Mask R-CNN with a ResNet and an FPN")

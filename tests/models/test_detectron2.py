@@ -116,7 +116,7 @@ def test_own_training_run(build, run, bin_dir, maskwright, tmp_path):
     parity.shape_weights(model, lambda: detect(model, images), DEVIATIONS)
     torch.save({"model": model.state_dict(), "iteration": 9}, tmp_path / "model_final.pth")
     (tmp_path / "config.yaml").write_text(config.dump())
-    described = ["--config", tmp_path / "config.yaml", "--classes", tmp_path / "data.json"]
+    described = ["--classes", tmp_path / "data.json"]
     dump = parity.probe(
         run, bin_dir, parity.import_weights(tmp_path / "model_final.pth", *described)
     )
