@@ -1,7 +1,6 @@
 # The recipe of the peers' runs: ResNet-18 at 512 x 512, SGD with two drops, flips alone.
+# bench/with-data gives it the data.
 data:
-  train: {annotations: ../../shared/data/pennfudan/train.json, images: ../../shared/data/pennfudan/images}
-  val: {annotations: ../../shared/data/pennfudan/val.json, images: ../../shared/data/pennfudan/images}
   image_size: [512, 512]
   augment: {scale: [1, 1], color_jitter: 0, copy_paste: 0}
 model:

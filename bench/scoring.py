@@ -8,6 +8,7 @@ Install them with `pip install -r bench/requirements.txt`.
 
 import argparse
 import contextlib
+import hashlib
 import importlib
 import importlib.metadata
 import json
@@ -81,10 +82,23 @@ def cells(runs: list[Run]) -> str:
     return f"{seconds:.2f} | {cpu_seconds:.2f} | {max(run.megabytes for run in runs):.0f}"
 
 
+def make_job(shapes: list[Path], folder: Path) -> None:
+    """Keeps the job of an earlier run, if that was made whole from the same shapes."""
+    stamp = folder / "shapes.sha256"
+    wanted = hashlib.sha256(b"".join(file.read_bytes() for file in shapes)).hexdigest()
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    stamp.unlink(missing_ok=True)
+    generate: list[str | Path] = [sys.executable, ROOT / "bench/make_scoring_job.py", *shapes]
+    subprocess.run([*generate, "-o", folder, "--copies", "1", "10"], check=True)
+    stamp.write_text(wanted)
+
+
 def main() -> None:
-    shared = ROOT.parent / "shared/data/coco-mini"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", nargs="+", default=[shared / "train.json", shared / "val.json"])
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("data", type=Path, nargs="?", help="holds COCO's train.json and val.json")
+    source.add_argument("--shapes", type=Path, nargs="+", help="other COCO files with polygons")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/scoring-job", help="3 GB")
     parser.add_argument("--program", type=Path, default=ROOT / "build/bin" / OURS)
     parser.add_argument("--repeats", type=int, default=5, help="the slow peers run once")
@@ -94,10 +108,13 @@ def main() -> None:
     if arguments.peer:
         run_peer_here(arguments.peer[0], Path(arguments.peer[1]), arguments.peer[2])
         return
+    if not arguments.data and not arguments.shapes:
+        parser.error("give a data folder, or --shapes")
+    shapes = arguments.shapes or [arguments.data / "train.json", arguments.data / "val.json"]
+    if missing := [file for file in shapes if not file.is_file()]:
+        parser.error(f"{missing[0]}: no such file")
     folder = arguments.folder
-    if not (folder / "x10/truth.json").exists():
-        generate = [sys.executable, str(ROOT / "bench/make_scoring_job.py"), *arguments.shapes]
-        subprocess.run([*generate, "-o", folder, "--copies", "1", "10"], check=True)
+    make_job(shapes, folder)
 
     rows = [(OURS, "x1"), *((peer, "x1") for peer in PEERS), (OURS, "x10")]
     rows = [row for row in rows if not (arguments.quick and row[0] in SLOW_PEERS)]

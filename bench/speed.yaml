@@ -1,7 +1,5 @@
-# ResNet-50 FPN as the peers train it. Give the data with data.train.annotations=... and so on.
+# ResNet-50 FPN as the peers train it. bench/with-data gives it the data.
 data:
-  train: {annotations: ../../shared/data/coco-mini/train.json, images: ../../shared/data/coco-mini/images}
-  val: {annotations: ../../shared/data/coco-mini/val.json, images: ../../shared/data/coco-mini/images}
   image_size: [832, 1344]
   augment: {scale: [1, 1], color_jitter: 0, copy_paste: 0}
   repeat_threshold: 0

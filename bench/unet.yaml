@@ -1,12 +1,6 @@
-# What bench/unet_peer.py trains, setting for setting.
+# What bench/unet_peer.py trains, setting for setting. bench/with-data gives it the data.
 task: unet
 data:
-  train:
-    images: ../../shared/data/kvasir-mini/images/train
-    masks: ../../shared/data/kvasir-mini/masks/train
-  val:
-    images: ../../shared/data/kvasir-mini/images/val
-    masks: ../../shared/data/kvasir-mini/masks/val
   image_size: [320, 320]
   augment:
     horizontal_flip: 0.5
