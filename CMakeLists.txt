@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(maskwright VERSION 0.1.0 LANGUAGES C CXX)
+project(maskwright VERSION 0.2.0 LANGUAGES C CXX)
 
 option(MASKWRIGHT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(MASKWRIGHT_WARNINGS_AS_ERRORS "Fail on compiler warnings in source files" OFF)

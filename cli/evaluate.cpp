@@ -2,7 +2,8 @@
 #include <maskwright/cli/progress.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
-#include <maskwright/data/runs.h>
+#include <maskwright/core/output_guard.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/eval/evaluate.h>
 #include <maskwright/eval/report/report.h>
 #include <maskwright/eval/results.h>
@@ -15,6 +16,7 @@ struct Flags {
   std::filesystem::path json;
   std::filesystem::path results;
   std::filesystem::path report;
+  bool default_report = false;
 };
 
 ReportOptions report_options(const std::filesystem::path& model) {
@@ -39,6 +41,15 @@ void run_evaluate(const Flags& flags) {
         "masks");
   }
   const Dataset dataset = load_dataset(spec, spec.data.val, {.classes = predictor->classes()});
+  const ReportOptions report = report_options(flags.model.model);
+  Origins inputs = origins_of(spec, dataset);
+  inputs.files.push_back(report.metrics);
+  OutputGuard guard(std::move(inputs));
+  guard.check_named(flags.json);
+  guard.check_named(flags.results);
+  flags.default_report ? guard.check_derived(flags.report, is_report)
+                       : guard.check_named(flags.report);
+
   const Evaluation evaluation = evaluate(*predictor, dataset, {.progress = log_progress()});
 
   if (evaluation.images < std::ssize(dataset.images)) {
@@ -52,7 +63,7 @@ void run_evaluate(const Flags& flags) {
   if (!flags.json.empty()) write_figures(flags.json, evaluation);
   if (!flags.results.empty()) write_results(flags.results, evaluation.detections, dataset);
   if (!flags.report.empty()) {
-    write_report(flags.report, evaluation, dataset, report_options(flags.model.model));
+    write_report(flags.report, evaluation, dataset, report);
     log_info("wrote {}", flags.report.string());
   }
 }
@@ -77,7 +88,8 @@ void describe_evaluate(CLI::App& app) {
       flags->model.overrides.push_back(next);
       flags->report.clear();
     }
-    if (report->count() > 0 && flags->report.empty()) flags->report = "report.html";
+    flags->default_report = report->count() > 0 && flags->report.empty();
+    if (flags->default_report) flags->report = "report.html";
     run_evaluate(*flags);
   });
 }

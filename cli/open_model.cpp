@@ -5,6 +5,7 @@
 #include <maskwright/cli/open_model.h>
 #include <maskwright/core/checkpoint.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/data/dataset.h>
@@ -39,6 +40,9 @@ bool only_trains(const std::string& key) {
 /// Takes the run-time settings that the file gives, and leaves the rest as the model has them.
 void apply_file(Spec& spec, const ModelArguments& arguments, bool exported) {
   const Spec file = load_spec(arguments.spec, arguments.overrides);
+  const Origins origins = origins_of(file);
+  std::ranges::copy(origins.files, std::back_inserter(spec.origins.files));
+  std::ranges::copy(origins.data, std::back_inserter(spec.origins.data));
   if (is_given(file.data.train)) spec.data.train = file.data.train;  // Export calibrates on it.
   if (is_given(file.data.val)) {
     spec.data.val = file.data.val;
@@ -74,6 +78,7 @@ void drop_replaced(DataSource& val, const std::vector<std::string>& overrides) {
 
 Spec run_time_spec(Spec spec, const ModelArguments& arguments, bool exported) {
   // How it was trained says nothing about this machine.
+  spec.origins = origins_of(spec);
   spec.device = "auto";
   if (spec.precision != Precision::kFp32) spec.precision = Precision::kAuto;
   if (!arguments.spec.empty()) apply_file(spec, arguments, exported);
@@ -125,9 +130,16 @@ fs::path checkpoint_in(const fs::path& folder) {
 
 }  // namespace
 
+Checkpoint read_model(const fs::path& model) {
+  if (std::error_code ignored; !fs::is_directory(model, ignored)) return read_checkpoint(model);
+  Checkpoint checkpoint = read_checkpoint(checkpoint_in(model));
+  for (const char* name : {"last.safetensors", "spec.yaml", "metrics.jsonl"})
+    checkpoint.spec.origins.files.push_back(model / name);
+  return checkpoint;
+}
+
 Checkpoint open_checkpoint(const ModelArguments& arguments) {
-  const fs::path& model = arguments.model;
-  Checkpoint checkpoint = read_checkpoint(fs::is_directory(model) ? checkpoint_in(model) : model);
+  Checkpoint checkpoint = read_model(arguments.model);
   checkpoint.training_state.clear();
   checkpoint.spec = run_time_spec(checkpoint.spec, arguments, false);
   return checkpoint;

@@ -27,6 +27,9 @@ struct ModelArguments {
 /// The same for a verb that needs the weights, which an .onnx file does not give.
 [[nodiscard]] Checkpoint open_checkpoint(const ModelArguments& arguments);
 
+/// A checkpoint as it was stored, or the best one of a run's folder.
+[[nodiscard]] Checkpoint read_model(const std::filesystem::path& model);
+
 /// -m, -e and key=value.
 void add_model_options(CLI::App& app, ModelArguments& arguments);
 

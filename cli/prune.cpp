@@ -1,8 +1,10 @@
 #include <memory>
 
+#include <maskwright/cli/open_model.h>
 #include <maskwright/cli/prune.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/output_guard.h>
 
 namespace maskwright::cli {
 namespace {
@@ -56,15 +58,9 @@ void describe_prune(CLI::App& app) {
     if (app.count("--keep") + app.count("--pth") != 1) {
       refuse("prune takes either --keep FRACTION or -pth THRESHOLD");
     }
-    if (std::filesystem::is_directory(flags->model)) flags->model += "/best.safetensors";
-    const Checkpoint checkpoint = read_checkpoint(flags->model);
+    const Checkpoint checkpoint = read_model(flags->model);
     const std::filesystem::path output = flags->output;
-    if (std::filesystem::is_directory(output) || !output.has_filename()) {
-      refuse("{}: is a folder; -o names a file, such as pruned.safetensors", flags->output);
-    }
-    if (std::filesystem::exists(output) && std::filesystem::equivalent(output, flags->model)) {
-      refuse("{}: is the model to prune; give -o another file", flags->output);
-    }
+    OutputGuard(origins_of(checkpoint.spec)).check_named(output);
     const PruneResult result = prune(checkpoint, flags->options);
     write_checkpoint(output, result.checkpoint);
     fmt::print("{}", to_table(result));

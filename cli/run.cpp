@@ -1,8 +1,12 @@
+#include <cstdio>
 #include <filesystem>
+#include <iostream>
 #include <set>
 
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/text.h>
+#include <maskwright/train/run/signals.h>
 
 namespace maskwright::cli {
 namespace {
@@ -23,19 +27,28 @@ std::vector<std::string> arguments_of(int argc, char** argv) {
 }  // namespace
 
 int run(int argc, char** argv, const std::function<void(CLI::App&)>& describe) {
+  report_failed_writes();
   CLI::App app("", std::filesystem::path(argv[0]).filename());
   try {
     app.set_version_flag("--version", MASKWRIGHT_VERSION);
     describe(app);
-    app.parse(arguments_of(argc, argv));
+    try {
+      app.parse(arguments_of(argc, argv));
+    } catch (const CLI::Success& help) {
+      app.exit(help);
+    }
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      throw std::system_error(errno, std::generic_category(), "cannot write the standard output");
+    }
     return 0;
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    std::cerr << printable(error.what()) << "\nRun with --help for more information.\n";
+    return 2;
   } catch (const InputError& error) {
     log_line(LogLevel::kError, error.what());
     return 2;
   } catch (const std::exception& error) {
-    log_line(LogLevel::kError, error.what());
+    log_line(LogLevel::kError, cause_of(error));
     return 1;
   }
 }

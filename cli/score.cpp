@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <maskwright/cli/verbs.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/eval/results.h>
 
 namespace maskwright::cli {
@@ -22,6 +23,7 @@ void describe_score(CLI::App& app) {
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
   app.callback([flags] {
+    OutputGuard({.files = {flags->truth, flags->results}}).check_named(flags->json);
     const Evaluation evaluation = score_files(flags->truth, flags->results, flags->options);
     fmt::print("{}", format_table(evaluation));
     if (!flags->json.empty()) write_figures(flags->json, evaluation);

@@ -19,8 +19,8 @@ struct Flags {
 void print_spec(const Flags& flags) {
   if (flags.file.empty()) refuse("name a spec: maskwright spec FILE [key=value ...]");
   Spec spec;
-  if (std::filesystem::is_regular_file(flags.file) && is_checkpoint(flags.file)) {
-    spec = read_checkpoint_header(flags.file).spec;
+  if (is_checkpoint(flags.file) || flags.file.ends_with(".safetensors")) {
+    spec = read_checkpoint(flags.file).spec;
     apply_overrides(spec, flags.overrides);
   } else {
     spec = load_spec(flags.file, flags.overrides);

@@ -3,7 +3,6 @@
 
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
-#include <maskwright/train/run/run_folder.h>
 #include <maskwright/train/train.h>
 
 namespace maskwright::cli {
@@ -17,12 +16,6 @@ struct Flags {
 
 void run_train(const Flags& flags) {
   const Spec spec = load_spec(flags.spec, flags.overrides);
-  const RunFolder folder{flags.options.run_dir};
-  std::error_code absent;
-  if (equivalent(flags.spec, folder.spec(), absent) && !exists(folder.metrics())) {
-    refuse("{}: the run would overwrite it with the resolved spec; choose another folder with -d",
-           flags.spec.string());
-  }
   const TrainResult result = train(spec, flags.options);
   if (!result.finished) {
     throw std::runtime_error(

@@ -4,7 +4,9 @@
 
 #include <maskwright/core/checkpoint.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/core/safetensors.h>
+#include <maskwright/core/text.h>
 
 // The metadata of a checkpoint:
 //   maskwright_version  the format's version
@@ -12,6 +14,7 @@
 //   classes             JSON: [{"id": "7", "quoted": false, "name": "cat"}, ...]
 //   widths              JSON: {layer: output channels}; for other readers, as we go by the shapes
 //   notes/NAME          one for each note
+//   checksum            see `checksum_of`; release 0.1 wrote none
 // Weights have their plain names; what resuming needs lies under training_state/.
 namespace maskwright {
 namespace fs = std::filesystem;
@@ -19,6 +22,7 @@ using nlohmann::json;
 namespace {
 
 constexpr const char* kVersionKey = "maskwright_version";
+constexpr const char* kChecksumKey = "checksum";
 constexpr std::string_view kNotePrefix = "notes/";
 constexpr std::string_view kStatePrefix = "training_state/";
 
@@ -26,6 +30,28 @@ using Metadata = std::map<std::string, std::string>;
 
 std::string dump(const json& value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+/// The CRC-32 of each other key and value, then of each tensor's name, sizes and bytes. It does not
+/// depend on how a safetensors library lays the file out.
+std::string checksum_of(const Safetensors& contents) {
+  uint32_t crc = 0;
+  const auto add = [&](const std::string& text) {
+    crc = crc32_of({text.c_str(), text.size() + 1}, crc);
+  };
+  for (const auto& [key, value] : contents.metadata) {
+    if (key == kChecksumKey) continue;
+    add(key);
+    add(value);
+  }
+  for (const auto& [name, array] : contents.tensors) {
+    std::string sizes;
+    for (const int64_t size : array.shape) sizes += std::to_string(size) + ',';
+    add(name);
+    add(sizes);
+    crc = crc32_of({array.as<char>().data(), array.bytes()}, crc);
+  }
+  return fmt::format("{:08x}", crc);
 }
 
 json layer_widths(const Arrays& weights) {
@@ -89,6 +115,9 @@ Checkpoint from_metadata(const Metadata& metadata, const fs::path& file) {
   check_version(metadata, file);
   Checkpoint checkpoint;
   checkpoint.spec = parse_yaml_spec(required(metadata, "spec", file), file);
+  checkpoint.spec.origins = origins_of(checkpoint.spec);
+  checkpoint.spec.named_keys.erase(
+      "device");  // That was a wish for the machine that it trained on.
   checkpoint.classes = parse_classes(required(metadata, "classes", file), file);
   for (const auto& [key, value] : metadata) {
     if (key.starts_with(kNotePrefix)) checkpoint.notes[key.substr(kNotePrefix.size())] = value;
@@ -104,7 +133,20 @@ Checkpoint read_checkpoint_header(const fs::path& file) {
 
 Checkpoint read_checkpoint(const fs::path& file) {
   Safetensors contents = read_safetensors(file);
+  if (const auto stored = contents.metadata.find(kChecksumKey);
+      stored != contents.metadata.end() && stored->second != checksum_of(contents)) {
+    if (!contents.resaved) {
+      throw DamagedFile("{}: is damaged: it fails its checksum; copy it again", file.string());
+    }
+    log_warning(
+        "{}: another program has changed it and saved it again, so its checksum no longer holds; "
+        "remove that key from its metadata to silence this",
+        file.string());
+  }
   Checkpoint checkpoint = from_metadata(contents.metadata, file);
+  for (const auto& [name, type] : contents.other_types) {
+    log_warning("{}: tensor {} is ignored, as it has the type {}", file.string(), name, type);
+  }
   for (auto& [name, array] : contents.tensors) {
     if (name.starts_with(kStatePrefix)) {
       checkpoint.training_state[name.substr(kStatePrefix.size())] = std::move(array);
@@ -112,10 +154,18 @@ Checkpoint read_checkpoint(const fs::path& file) {
       checkpoint.weights[name] = std::move(array);
     }
   }
+  if (const std::string name = first_non_finite(checkpoint.weights); !name.empty()) {
+    throw DamagedFile(
+        "{}: its weights are not finite (in {}), so it is damaged or its training diverged; take "
+        "an earlier checkpoint",
+        file.string(), name);
+  }
   return checkpoint;
 }
 
 void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
+  // A program may read a checkpoint, change it and write it back.
+  if (!is_checkpoint(file)) OutputGuard(origins_of(checkpoint.spec)).check_named(file);
   json classes = json::array();
   for (const auto& [id, name] : checkpoint.classes) {
     classes.push_back({{"id", id.text}, {"quoted", id.quoted}, {"name", name}});
@@ -131,10 +181,14 @@ void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
   for (const auto& [name, note] : checkpoint.notes) {
     contents.metadata[std::string(kNotePrefix) + name] = note;
   }
+  // As the header will hold it.
+  contents.metadata = json::parse(dump(contents.metadata)).get<Metadata>();
+  contents.metadata[kChecksumKey] = checksum_of(contents);
   write_safetensors(file, contents);
 }
 
 bool is_checkpoint(const fs::path& file) {
+  if (std::error_code ignored; !fs::is_regular_file(file, ignored)) return false;
   try {
     return read_safetensors_metadata(file).contains(kVersionKey);
   } catch (const InputError&) {

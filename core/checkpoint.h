@@ -21,12 +21,14 @@ struct Checkpoint {
   std::map<std::string, std::string> notes;  // The step, the best score and the like.
 };
 
+/// Refuses a file that fails its checksum, and weights that are not finite.
 [[nodiscard]] Checkpoint read_checkpoint(const std::filesystem::path& file);
 
 /// The spec, the classes and the notes, without reading a tensor.
 [[nodiscard]] Checkpoint read_checkpoint_header(const std::filesystem::path& file);
 
-/// Replaces `file` in one step, once the new contents are on the disk.
+/// Replaces `file` in one step, once the new contents are on the disk. Refuses to replace the spec
+/// or the data that the checkpoint came from.
 void write_checkpoint(const std::filesystem::path& file, const Checkpoint& checkpoint);
 
 /// Tells one of our checkpoints from any other safetensors file.

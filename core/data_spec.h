@@ -18,6 +18,12 @@ struct DataSource {
   std::vector<std::filesystem::path> mask_lists;
 };
 
+/// What something was made from, and no output may therefore replace.
+struct Origins {
+  std::vector<std::filesystem::path> files;
+  std::vector<DataSource> data;
+};
+
 struct AugmentSpec {
   double horizontal_flip = 0.5;  // A probability.
   double vertical_flip = 0;

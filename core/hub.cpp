@@ -1,51 +1,62 @@
-#include <curl/curl.h>
-#include <fcntl.h>
+// The cache has huggingface_hub's layout, so that each finds what the other fetched:
+//   models--OWNER--NAME/refs/REVISION                        holds COMMIT
+//   models--OWNER--NAME/snapshots/COMMIT/model.safetensors   links to ../../blobs/ETAG
+
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
-#include <cerrno>
-#include <chrono>
-#include <cstdio>
-#include <cstdlib>
 #include <fstream>
-#include <map>
-#include <memory>
-#include <system_error>
+#include <regex>
 
+#include <maskwright/core/download.h>
 #include <maskwright/core/files.h>
 #include <maskwright/core/hub.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/mapped_file.h>
 #include <maskwright/core/safetensors.h>
 #include <maskwright/core/spec/value.h>
 
-// The cache has huggingface_hub's layout, so that each finds what the other fetched:
-//   models--OWNER--NAME/refs/main                            holds COMMIT
-//   models--OWNER--NAME/snapshots/COMMIT/model.safetensors   links to ../../blobs/ETAG
 namespace maskwright {
+
 namespace fs = std::filesystem;
+
 namespace {
 
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kWayOut =
     "set model.pretrained to a safetensors file, or to none to train from scratch";
 
-using File = std::unique_ptr<FILE, int (*)(FILE*)>;
-using Clock = std::chrono::steady_clock;
+// One part of a hub name, and so a file name that stays in its folder.
+const std::string kPart = R"([\w-][\w.-]{0,127})";
 
-/// The first of these variables that is set, or else `fallback`.
-std::string variable(std::initializer_list<const char*> names, const std::string& fallback = "") {
-  for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return value;
-  }
-  return fallback;
+using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+
+struct HubName {
+  std::string owner, model, revision;
+};
+
+bool matches(const std::string& text, const std::string& pattern) {
+  return text.size() < 1024 && std::regex_match(text, std::regex(pattern));
+}
+
+/// From OWNER/MODEL or OWNER/MODEL@REVISION.
+std::optional<HubName> parse_name(const std::string& name) {
+  if (!matches(name, fmt::format("{0}/{0}(@{0}(/{0})*)?", kPart))) return std::nullopt;
+  const size_t slash = name.find('/');
+  const size_t at = std::min(name.find('@'), name.size());
+  return HubName{name.substr(0, slash), name.substr(slash + 1, at - slash - 1),
+                 at < name.size() ? name.substr(at + 1) : "main"};
+}
+
+/// As the hub's own client reads one: a file of settings has no shell to expand its ~.
+fs::path place_from(std::initializer_list<const char*> names, const std::string& fallback) {
+  std::string path = variable(names, fallback);
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, variable({"HOME"}, "."));
+  return path;
 }
 
 fs::path hub_home() {
-  const std::string caches = variable({"XDG_CACHE_HOME"}, variable({"HOME"}, ".") + "/.cache");
-  return variable({"HF_HOME"}, caches + "/huggingface");
+  return place_from({"HF_HOME"}, variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
 }
 
 std::string first_word(const fs::path& file) {
@@ -54,162 +65,99 @@ std::string first_word(const fs::path& file) {
   return word;
 }
 
-/// Whether `text` can be one part of a hub name, and so a file name that stays in its folder.
-bool is_plain_name(std::string_view text) {
-  return !text.empty() && text.size() <= 128 && text[0] != '.' &&
-         std::all_of(text.begin(), text.end(), [](unsigned char c) {
-           return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
-         });
-}
-
-bool is_hub_name(const std::string& name) {
-  const size_t slash = name.find('/');
-  return slash != std::string::npos && is_plain_name(name.substr(0, slash)) &&
-         is_plain_name(name.substr(slash + 1));
-}
-
 File open_in_cache(const fs::path& file, const char* mode) {
-  std::error_code ignored;  // Opening the file reports what is wrong with its folder.
-  fs::create_directories(file.parent_path(), ignored);
-  File stream(std::fopen(file.c_str(), mode), std::fclose);
+  std::error_code error;
+  fs::create_directories(file.parent_path(), error);
+  File stream(error ? nullptr : std::fopen(file.c_str(), mode), std::fclose);
   if (!stream) {
     refuse("{}: cannot write: {}; set HF_HOME to a folder that you can write to", file.string(),
-           std::generic_category().message(errno));
+           error ? error.message() : std::generic_category().message(errno));
   }
   return stream;
 }
 
-struct Transfer {
-  std::map<std::string, std::string> headers;  // The first value of each, over all redirects.
-  Clock::time_point reported = Clock::now();
-
-  [[nodiscard]] std::string name_from(std::initializer_list<const char*> keys) const {
-    for (const char* key : keys) {
-      if (headers.contains(key) && is_plain_name(headers.at(key))) return headers.at(key);
-    }
-    return "main";  // A plain file server as a mirror tells neither commit nor hash.
-  }
-};
-
-size_t on_header(char* data, size_t /*one*/, size_t size, void* transfer) {
-  const std::string_view line(data, size);
-  if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-    std::string value(line.substr(colon + 1));
-    std::erase_if(value, [](char c) { return c == '"' || c == ' ' || c == '\r' || c == '\n'; });
-    static_cast<Transfer*>(transfer)->headers.emplace(
-        spec_detail::lower_case(line.substr(0, colon)),
-        value.substr(value.starts_with("W/") ? 2 : 0));
-  }
-  return size;
-}
-
-int on_progress(void* transfer, curl_off_t total, curl_off_t done, curl_off_t /*upload*/,
-                curl_off_t /*uploaded*/) {
-  Clock::time_point& reported = static_cast<Transfer*>(transfer)->reported;
-  if (total > 0 && Clock::now() - reported > std::chrono::seconds(2)) {
-    reported = Clock::now();
-    log_info("  {}% of {:.0f} MB", 100 * done / total, static_cast<double>(total) / 1e6);
-  }
-  return 0;
-}
-
-Transfer download(const std::string& name, FILE* output) {
+Response download_weights(const HubName& name, FILE* output) {
   std::string endpoint = variable({"HF_ENDPOINT"}, "https://huggingface.co");
   while (endpoint.ends_with('/')) endpoint.pop_back();
-  const std::string url = fmt::format("{}/{}/resolve/main/{}", endpoint, name, kWeightsFile);
-  const std::string token = variable({"HF_TOKEN"}, first_word(hub_home() / "token"));
-  const std::string bundle = variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"});
-  const long patience = std::max(30L, std::atol(variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str()));
-
-  Transfer transfer;
-  std::array<char, CURL_ERROR_SIZE> detail{};
-  const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
-  const auto option = [&](CURLoption key, auto value) { curl_easy_setopt(curl.get(), key, value); };
-  option(CURLOPT_URL, url.c_str());
-  option(CURLOPT_USERAGENT, "maskwright");
-  option(CURLOPT_FOLLOWLOCATION, 1L);  // curl keeps the token from the host it is sent on to.
-  option(CURLOPT_MAXREDIRS, 10L);
-  option(CURLOPT_FAILONERROR, 1L);
-  option(CURLOPT_NOSIGNAL, 1L);
-  option(CURLOPT_CONNECTTIMEOUT, 30L);
-  option(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  option(CURLOPT_LOW_SPEED_TIME, patience);
-  option(CURLOPT_ERRORBUFFER, detail.data());
-  option(CURLOPT_WRITEDATA, output);
-  option(CURLOPT_HEADERFUNCTION, on_header);
-  option(CURLOPT_HEADERDATA, &transfer);
-  option(CURLOPT_XFERINFOFUNCTION, on_progress);
-  option(CURLOPT_XFERINFODATA, &transfer);
-  option(CURLOPT_NOPROGRESS, 0L);
-  if (!bundle.empty()) option(CURLOPT_CAINFO, bundle.c_str());
-  if (!token.empty()) {
-    option(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    option(CURLOPT_XOAUTH2_BEARER, token.c_str());
-  }
-
+  const std::string url =
+      fmt::format("{}/{}/{}/resolve/{}/{}", endpoint, name.owner, name.model,
+                  std::regex_replace(name.revision, std::regex("/"), "%2F"), kWeightsFile);
+  const std::string token =
+      variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"},
+               first_word(place_from({"HF_TOKEN_PATH"}, hub_home() / "token")));
   log_info("downloading {}", url);
-  option(CURLOPT_NOBODY, 1L);  // Some mirrors name the commit and the hash only in answer to HEAD.
-  CURLcode result = curl_easy_perform(curl.get());
-  if (result == CURLE_OK || result == CURLE_HTTP_RETURNED_ERROR) {
-    option(CURLOPT_HTTPGET, 1L);
-    result = curl_easy_perform(curl.get());
+  Response response = download(url, token, output);
+  if (response.status == 401 && !token.empty()) {
+    log_warning(
+        "the hub rejected your token, which may have expired; trying without it. Renew it with "
+        "`hf auth login`, or change HF_TOKEN");
+    response = download(url, "", output);
   }
-  long status = 0;
-  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
-  if (status == 401 || status == 403 || status == 404) {
+  if (response.status == 401 || response.status == 403 || response.status == 404) {
     refuse(
-        "{}: is no file here, and {} answers {}; check the name, set HF_TOKEN if the model is "
-        "private, or {}",
-        name, url, status, kWayOut);
+        "{}/{}: is no file here, and {} answers {}; check the name, set a valid HF_TOKEN if the "
+        "model is private, or {}",
+        name.owner, name.model, url, response.status, kWayOut);
   }
-  if (result != CURLE_OK) {
+  if (!response.failure.empty()) {
     throw std::runtime_error(
-        fmt::format("cannot download {}: {}; try again, or {}", url,
-                    detail[0] != 0 ? detail.data() : curl_easy_strerror(result), kWayOut));
+        fmt::format("cannot download {}: {}; try again, or {}", url, response.failure, kWayOut));
   }
-  return transfer;
+  return response;
 }
 
-fs::path cached_file(const fs::path& repository) {
-  const std::string commit = first_word(repository / "refs/main");
+/// Empty if the file is what the hub says it is.
+std::string fault_in(const fs::path& file, std::string_view bytes, const std::string& etag) {
+  try {
+    (void)read_safetensors_metadata(file);
+  } catch (const InputError&) {
+    return "something other than a whole safetensors file";
+  }
+  const bool fails = matches(etag, "[0-9a-f]{64}") && sha256_of(bytes) != etag;
+  return fails ? "a file that does not have the SHA-256 that it stated" : "";
+}
+
+fs::path cached_file(const fs::path& repository, const std::string& revision) {
+  const std::string commit =
+      matches(revision, "[0-9a-f]{40}") ? revision : first_word(repository / "refs" / revision);
   const fs::path file = repository / "snapshots" / commit / kWeightsFile;
   std::error_code error;
-  return is_plain_name(commit) && fs::exists(file, error) ? file : fs::path();
+  return matches(commit, kPart) && fs::exists(file, error) ? file : fs::path();
 }
 
-/// The caller holds the repository's lock. refs/main comes last, so no reader sees half a file.
-void fetch(const std::string& name, const fs::path& repository) {
-  const fs::path partial = repository / "blobs" / "maskwright.incomplete";
-  Transfer transfer;
-  try {
-    const File output = open_in_cache(partial, "wbe");
-    transfer = download(name, output.get());
-    if (std::fflush(output.get()) != 0 || ::fsync(fileno(output.get())) != 0) {
-      throw std::system_error(errno, std::generic_category(), partial.string() + ": cannot write");
-    }
-    try {
-      (void)read_safetensors_metadata(partial);
-    } catch (const InputError&) {
-      throw std::runtime_error(fmt::format(
-          "cannot download {}: the server sent something other than a whole safetensors file; "
-          "check HF_ENDPOINT and your proxy, or {}",
-          name, kWayOut));
-    }
-  } catch (...) {
-    std::error_code ignored;
-    fs::remove(partial, ignored);
-    throw;
+/// Each step is whole or not at all and the reference comes last, so it needs no lock to be right.
+fs::path fetch(const HubName& name, const fs::path& repository) {
+  // Without a name it is this process's own, and ends with it.
+  const fs::path partial = partial_name(repository / "blobs");
+  const File output = open_in_cache(partial, "w+bxe");
+  fs::remove(partial);
+  Response response = download_weights(name, output.get());
+  const fs::path nameless = fmt::format("/proc/self/fd/{}", fileno(output.get()));
+  const MappedFile weights(nameless, MappedFile::Access::kSequential);
+  const std::string fault = fault_in(nameless, weights.bytes(), response.headers["x-linked-etag"]);
+  if (!fault.empty()) {
+    throw std::runtime_error(fmt::format(
+        "cannot download {}/{}: the server sent {}; check HF_ENDPOINT and your proxy, or {}",
+        name.owner, name.model, fault, kWayOut));
   }
-  const std::string commit = transfer.name_from({"x-repo-commit"});
-  const fs::path blob = fs::path("blobs") / transfer.name_from({"x-linked-etag", "etag"});
-  const fs::path link = repository / "snapshots" / commit / kWeightsFile;
-  fs::rename(partial, repository / blob);
-  fs::create_directories(link.parent_path());
-  fs::remove(link);
+
+  // A plain file server as a mirror tells neither commit nor hash.
+  const auto stated = [&](const char* header, const std::string& fallback) {
+    return matches(response.headers[header], kPart) ? response.headers[header] : fallback;
+  };
+  const std::string commit =
+      stated("x-repo-commit", std::regex_replace(name.revision, std::regex("/"), "--"));
+  const fs::path blob = fs::path("blobs") / stated("x-linked-etag", stated("etag", commit));
+  fs::path link = repository / "snapshots" / commit / kWeightsFile;
+  write_file(repository / blob, weights.bytes());
+  make_folder(link.parent_path());
+  const fs::path new_link = partial_name(link.parent_path());
   std::error_code no_links;
-  fs::create_symlink("../.." / blob, link, no_links);
-  if (no_links) fs::rename(repository / blob, link);
-  write_file(repository / "refs/main", commit);
+  fs::create_symlink("../.." / blob, new_link, no_links);
+  fs::rename(no_links ? repository / blob : new_link, link);
+  if (!matches(name.revision, "[0-9a-f]{40}"))
+    write_file(repository / "refs" / name.revision, commit);
+  return link;
 }
 
 }  // namespace
@@ -220,7 +168,7 @@ bool looks_like_path(const std::string& name) {
                             ".pkl", ".bin", ".onnx"}) {
     if (extension == known) return true;
   }
-  return name.find_first_of("/\\") != std::string::npos && !is_hub_name(name);
+  return name.find_first_of("/\\") != std::string::npos && !parse_name(name);
 }
 
 fs::path find_weights(const std::string& name) {
@@ -231,15 +179,17 @@ fs::path find_weights(const std::string& name) {
     (void)read_safetensors_metadata(name);  // Names a missing file, or one of another format.
     return name;
   }
-  if (!is_hub_name(name)) {
+  const std::optional<HubName> hub_name = parse_name(name);
+  if (!hub_name) {
     refuse(
         "model.pretrained is \"{}\", but must be imagenet, none, a file or a hub name such as "
         "timm/resnet50.a1_in1k",
         name);
   }
-  const fs::path cache = variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home() / "hub");
-  const std::string folder = "models--" + std::string(name).replace(name.find('/'), 1, "--");
-  if (fs::path file = cached_file(cache / folder); !file.empty()) return file;
+  const fs::path cache = place_from({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home() / "hub");
+  const std::string folder = fmt::format("models--{}--{}", hub_name->owner, hub_name->model);
+  const auto cached = [&] { return cached_file(cache / folder, hub_name->revision); };
+  if (!cached().empty()) return cached();
   if (spec_detail::to_bool(variable({"HF_HUB_OFFLINE"})).value_or(false)) {
     refuse("{}: is not in {}, and HF_HUB_OFFLINE forbids the download; unset that, or {}", name,
            cache.string(), kWayOut);
@@ -248,8 +198,7 @@ fs::path find_weights(const std::string& name) {
   const File lock = open_in_cache(cache / ".locks" / folder / "maskwright.lock", "ae");
   while (::flock(fileno(lock.get()), LOCK_EX) != 0 && errno == EINTR) {
   }
-  if (cached_file(cache / folder).empty()) fetch(name, cache / folder);
-  return cached_file(cache / folder);
+  return cached().empty() ? fetch(*hub_name, cache / folder) : cached();
 }
 
 }  // namespace maskwright

@@ -12,8 +12,19 @@
 
 namespace maskwright {
 
-/// Writes one line to stderr.
+/// Writes one line to stderr, whatever the names in it hold.
 void log_line(LogLevel level, const std::string& message);
+
+/// Writes a table whose cells are already `printable`.
+void log_table(std::string_view text, LogLevel level = LogLevel::kInfo);
+
+[[nodiscard]] LogLevel log_level();
+
+/// Whether this is how LibTorch, OpenCV or the C++ library says that memory ran out.
+[[nodiscard]] bool is_out_of_memory(const std::exception& error);
+
+/// What went wrong, without LibTorch's stack trace.
+[[nodiscard]] std::string cause_of(const std::exception& error);
 
 /// "1 image", "2 images", "3 classes".
 [[nodiscard]] std::string count_of(int64_t count, std::string_view noun);

@@ -22,7 +22,7 @@ class Predictor {
   [[nodiscard]] virtual Allocator allocator() const { return {}; }
 
   /// Starts on a batch and may return before it is done, so that the caller can queue the next.
-  /// Call it from one thread; any thread may wait on the result.
+  /// Call it from one thread at a time; any thread may wait on the result.
   /// images: uint8 [batch_size(), H, W, C], RGB or grey, padded with black.
   ///
   /// Mask R-CNN gives, best first, with D = model.detection.max_detections:

@@ -38,11 +38,13 @@ struct Entry {
   std::vector<int64_t> shape;
   uint64_t begin = 0;
   uint64_t end = 0;
+  std::string other_type;  // Where it has none of ours.
 };
 
 struct Header {
   std::vector<Entry> entries;  // In the order of their bytes, which follow the header without gaps.
   std::map<std::string, std::string> metadata;
+  bool resaved = false;
 };
 
 bool nests_too_deep(std::string_view text) {
@@ -62,10 +64,6 @@ Entry parse_entry(const std::string& name, const json& record, const fs::path& f
   const auto dtype = record.at("dtype").get<std::string>();
   const auto* known = std::find_if(kDTypes.begin(), kDTypes.end(),
                                    [&](const auto& row) { return row.first == dtype; });
-  if (known == kDTypes.end()) {
-    refuse("{}: tensor {} has the type {}; save it as F32, F16 or BF16", file.string(), name,
-           dtype);
-  }
   const auto count = [&](const json& number) {
     if (!number.is_number_unsigned() || number.get<int64_t>() < 0) {
       refuse("{}: tensor {} has a size or an offset that is not a count", file.string(), name);
@@ -73,14 +71,20 @@ Entry parse_entry(const std::string& name, const json& record, const fs::path& f
     return number.get<uint64_t>();
   };
   const json& offsets = record.at("data_offsets");
-  Entry entry{name, known->second, {}, count(offsets.at(0)), count(offsets.at(1))};
+  Entry entry{.name = name, .begin = count(offsets.at(0)), .end = count(offsets.at(1))};
+  if (known == kDTypes.end()) {
+    entry.other_type = dtype.empty() ? "none" : dtype;
+  } else {
+    entry.dtype = known->second;
+  }
   uint64_t bytes = size_of(entry.dtype);
   bool overflow = false;
   for (const json& side : record.at("shape").get_ref<const json::array_t&>()) {
     entry.shape.push_back(static_cast<int64_t>(count(side)));
     overflow = __builtin_mul_overflow(bytes, count(side), &bytes) || overflow;
   }
-  if (overflow || entry.end < entry.begin || entry.end - entry.begin != bytes) {
+  const bool fits = !entry.other_type.empty() || (!overflow && entry.end - entry.begin == bytes);
+  if (entry.end < entry.begin || !fits) {
     refuse("{}: tensor {} has a shape that does not fit its bytes", file.string(), name);
   }
   return entry;
@@ -90,7 +94,7 @@ Header parse_header(const std::string& text, uint64_t data_bytes, const fs::path
   if (nests_too_deep(text)) {
     refuse("{}: its header nests deeper than the limit of {}", file.string(), kMaxNesting);
   }
-  Header header;
+  Header header{.resaved = text.find(R"(":{"data_offsets":[)") == std::string::npos};
   try {
     const json root = json::parse(text);
     for (const auto& [name, record] : root.get_ref<const json::object_t&>()) {
@@ -118,18 +122,15 @@ Header parse_header(const std::string& text, uint64_t data_bytes, const fs::path
     refuse("{}: is cut off, with {} of {} bytes of tensors; copy or download it again",
            file.string(), data_bytes, end);
   }
+  if (end < data_bytes) {
+    refuse("{}: is damaged: it is {} too long, as after a transfer in text mode; copy it again",
+           file.string(), count_of(static_cast<int64_t>(data_bytes - end), "byte"));
+  }
   return header;
 }
 
-/// Opens `file` and leaves `stream` at the first tensor.
-Header read_header(const fs::path& file, std::ifstream& stream) {
-  if (const std::string advice = foreign_weights_advice(file); !advice.empty()) {
-    refuse("{}: {}", file.string(), advice);
-  }
-  std::error_code error;
-  if (fs::is_directory(file, error)) refuse("{}: is a folder, not a weights file", file.string());
-  stream.open(file, std::ios::binary | std::ios::ate);
-  if (!stream) refuse("{}: {}", file.string(), std::generic_category().message(errno));
+/// `stream` stands at the file's end.
+Header read_open_header(const fs::path& file, std::ifstream& stream) {
   const auto size = static_cast<uint64_t>(stream.tellg());
   uint64_t length = 0;
   stream.seekg(0).read(reinterpret_cast<char*>(&length), kLengthBytes);
@@ -145,7 +146,45 @@ Header read_header(const fs::path& file, std::ifstream& stream) {
   return parse_header(text, size - kLengthBytes - length, file);
 }
 
+/// Opens `file` and leaves `stream` at the first tensor.
+Header read_header(const fs::path& file, std::ifstream& stream) {
+  if (const std::string advice = foreign_weights_advice(file); !advice.empty()) {
+    refuse("{}: {}", file.string(), advice);
+  }
+  std::error_code error;
+  if (fs::is_directory(file, error)) refuse("{}: is a folder, not a weights file", file.string());
+  stream.open(file, std::ios::binary | std::ios::ate);
+  if (!stream) refuse("{}: {}", file.string(), std::generic_category().message(errno));
+  try {
+    return read_open_header(file, stream);
+  } catch (const InputError& fault) {
+    throw DamagedFile("{}", fault.what());
+  }
+}
+
+/// All bits of the exponent are set in a NaN and in an infinity.
+template <typename Bits>
+bool has_all_bits(const Array& array, Bits exponent) {
+  bool found = false;
+  for (const Bits bits : array.as<const Bits>()) found |= (bits & exponent) == exponent;
+  return found;
+}
+
+bool is_finite(const Array& array) {
+  if (array.dtype == DType::kFloat16) return !has_all_bits<uint16_t>(array, 0x7c00);
+  if (array.dtype == DType::kBFloat16) return !has_all_bits<uint16_t>(array, 0x7f80);
+  if (array.dtype == DType::kFloat32) return !has_all_bits<uint32_t>(array, 0x7f800000);
+  return array.dtype != DType::kFloat64 || !has_all_bits(array, uint64_t{0x7ff} << 52U);
+}
+
 }  // namespace
+
+std::string first_non_finite(const Arrays& tensors) {
+  for (const auto& [name, array] : tensors) {
+    if (!is_finite(array)) return name;
+  }
+  return {};
+}
 
 std::string foreign_weights_advice(const fs::path& file) {
   std::string start(kLengthBytes + 1, '\0');
@@ -180,11 +219,16 @@ std::map<std::string, std::string> read_safetensors_metadata(const fs::path& fil
 Safetensors read_safetensors(const fs::path& file) {
   std::ifstream stream;
   Header header = read_header(file, stream);
-  Safetensors contents{{}, std::move(header.metadata)};
+  Safetensors contents{.metadata = std::move(header.metadata), .resaved = header.resaved};
   for (Entry& entry : header.entries) {
+    if (!entry.other_type.empty()) {
+      stream.seekg(static_cast<std::streamoff>(entry.end - entry.begin), std::ios::cur);
+      contents.other_types.emplace(std::move(entry.name), std::move(entry.other_type));
+      continue;
+    }
     Array array = Array::empty(entry.dtype, std::move(entry.shape));
     if (!stream.read(array.as<char>().data(), static_cast<std::streamsize>(array.bytes()))) {
-      refuse("{}: cannot read tensor {}", file.string(), entry.name);
+      throw DamagedFile("{}: cannot read tensor {}", file.string(), entry.name);
     }
     contents.tensors.emplace(std::move(entry.name), std::move(array));
   }

@@ -1,17 +1,34 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <filesystem>
 #include <map>
 #include <string>
 
 #include <maskwright/core/array.h>
+#include <maskwright/core/error.h>
 
 namespace maskwright {
 
 struct Safetensors {
   Arrays tensors;
   std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string>
+      other_types;       // Tensors that no Array can hold, and their types.
+  bool resaved = false;  // The header is laid out as the safetensors library does it, not as we do.
 };
+
+/// A file that is cut off or has wrong bytes, as opposed to a sound one of another kind.
+class DamagedFile : public InputError {
+ public:
+  template <typename... Args>
+  explicit DamagedFile(fmt::format_string<Args...> format, Args&&... args)
+      : InputError(fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+/// The name of the first tensor that holds a NaN or an infinity; empty if there is none.
+[[nodiscard]] std::string first_non_finite(const Arrays& tensors);
 
 /// Refuses weights in another format (Keras, PyTorch, TAO) with what to use instead.
 [[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& file);

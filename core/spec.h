@@ -31,6 +31,10 @@ struct Spec {
   // The keys that a file or an override set. A pretrained checkpoint fills in only keys that hold
   // their default and are not among these. It is not saved.
   std::set<std::string> named_keys;
+
+  // The spec or model file that this was read from, and the data that it named before any override.
+  // It is not saved.
+  Origins origins;
 };
 
 /// Reads a YAML or TAO spec, applies `key=value` overrides and checks the result.

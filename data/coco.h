@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include <maskwright/core/seal.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/faults.h>
 
@@ -12,7 +13,11 @@ namespace maskwright {
 [[nodiscard]] Dataset read_coco(const std::filesystem::path& file,
                                 const std::filesystem::path& images, Faults& faults);
 
-/// Writes what `read_coco` reads.
-void write_coco(const std::filesystem::path& file, const Dataset& dataset);
+/// Writes what `read_coco` reads, sealed as `kind`.
+void write_coco(const std::filesystem::path& file, const Dataset& dataset,
+                std::string_view kind = "labels");
+
+/// How release 0.1 began such a file, which it did not seal.
+inline constexpr const char* kUnsealedCocoStart = "{\"info\": {},\n\"categories\": [\n";
 
 }  // namespace maskwright

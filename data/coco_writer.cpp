@@ -34,7 +34,7 @@ std::string outline_json(const Outline& outline, const OutlinePool& pool) {
 
 }  // namespace
 
-void write_coco(const std::filesystem::path& file, const Dataset& dataset) {
+void write_coco(const std::filesystem::path& file, const Dataset& dataset, std::string_view kind) {
   std::vector<std::string> categories;
   for (const Category& category : dataset.classes) {
     categories.push_back(fmt::format(R"({{"id": {}, "name": {}}})", id_json(category.id),
@@ -56,11 +56,11 @@ void write_coco(const std::filesystem::path& file, const Dataset& dataset) {
         id_json(dataset.classes[object.category].id), box.x, box.y, box.width, box.height,
         object.area, object.crowd, outline_json(object.outline, dataset.outlines)));
   }
-  write_file(file,
-             fmt::format("{{\"info\": {{}},\n\"categories\": [\n{}\n],\n\"images\": [\n{}\n],\n"
-                         "\"annotations\": [\n{}\n]}}\n",
-                         fmt::join(categories, ",\n"), fmt::join(images, ",\n"),
-                         fmt::join(annotations, ",\n")));
+  std::string text = fmt::format(
+      "{{\"categories\": [\n{}\n],\n\"images\": [\n{}\n],\n\"annotations\": [\n{}\n],\n"
+      "\"info\": {{\"description\": \"",
+      fmt::join(categories, ",\n"), fmt::join(images, ",\n"), fmt::join(annotations, ",\n"));
+  write_file(file, sealed(std::move(text), kind, "\"}}\n"));
 }
 
 }  // namespace maskwright

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <maskwright/core/limits.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/parallel.h>
@@ -83,6 +84,16 @@ void finish_objects(Dataset& dataset, Faults& faults) {
     faults.error("images with too many objects", "{}: image {} has {} objects; the limit is {}",
                  dataset.name, image.id.text, image.object_count, kMaxObjectsPerImage);
   }
+}
+
+Origins origins_of(const Spec& spec, const Dataset& dataset) {
+  Origins origins = origins_of(spec);
+  origins.files.emplace_back(dataset.name);
+  for (const ImageRecord& image : dataset.images) {
+    if (origins.files.back() != image.bytes.file) origins.files.emplace_back(image.bytes.file);
+    if (!image.mask_file.empty()) origins.files.emplace_back(image.mask_file);
+  }
+  return origins;
 }
 
 void keep_images(Dataset& dataset, const std::vector<uint8_t>& keep) {

@@ -6,9 +6,9 @@
 #include <system_error>
 
 #include <maskwright/core/files.h>
+#include <maskwright/core/mapped_file.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/image_formats.h>
-#include <maskwright/data/mapped_file.h>
 #include <maskwright/data/parallel.h>
 #include <maskwright/data/reading.h>
 

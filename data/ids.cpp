@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include <maskwright/core/text.h>
 #include <maskwright/data/ids.h>
 
 namespace maskwright {
@@ -29,7 +30,7 @@ bool id_less(const Id& a, const Id& b) {
 
 std::string id_json(const Id& id) {
   if (!id.quoted) return id.text;
-  return nlohmann::json(id.text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return nlohmann::json(to_utf8(id.text)).dump();
 }
 
 }  // namespace maskwright

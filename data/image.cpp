@@ -9,6 +9,7 @@
 #include <maskwright/core/files.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/data/image.h>
 #include <maskwright/data/image_formats.h>
 
@@ -45,7 +46,7 @@ cv::Mat turn_upright(cv::Mat pixels, int orientation) {
   return pixels;
 }
 
-cv::Mat to_8_bits(cv::Mat pixels) {
+cv::Mat to_8_bits(const cv::Mat& pixels) {
   if (pixels.depth() == CV_8U) return pixels;
   double low = 0;
   double high = 65535;
@@ -54,21 +55,29 @@ cv::Mat to_8_bits(cv::Mat pixels) {
     low = std::min(low, 0.0);
     high = high <= 1 ? 1 : std::max(high, 255.0);
   }
-  pixels.convertTo(pixels, CV_8U, 255 / (high - low), -low * 255 / (high - low));
-  return pixels;
+  cv::Mat bytes;
+  pixels.convertTo(bytes, CV_8U, 255 / (high - low), -low * 255 / (high - low));
+  return bytes;
 }
 
-std::string lower_extension(const fs::path& file) {
-  std::string extension = file.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return std::tolower(c); });
-  return extension;
-}
-
-bool has_image_extension(const fs::path& file) {
-  constexpr auto kExtensions = std::to_array<std::string_view>(
-      {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm", ".pbm"});
-  return std::ranges::count(kExtensions, lower_extension(file)) > 0;
+/// `above` holds the folders on the way here, to which a link may lead back.
+void add_images(const fs::path& folder, std::vector<fs::path> above, std::vector<fs::path>& files) {
+  const fs::path real = fs::canonical(folder);
+  if (std::ranges::count(above, real) > 0) return;
+  above.push_back(real);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with('.') || name == "__MACOSX") continue;
+    std::error_code broken;
+    if (entry.is_directory(broken)) {
+      add_images(entry.path(), above, files);
+    } else if (has_image_extension(name)) {
+      files.push_back(entry.path());
+    } else if (broken) {
+      log_warning("{}: is a link that cannot be followed: {}", entry.path().string(),
+                  broken.message());
+    }
+  }
 }
 
 }  // namespace
@@ -83,11 +92,28 @@ cv::Mat decode_samples(std::string_view bytes, const std::string& name, bool upr
 
 cv::Mat decode_image(std::string_view bytes, const std::string& name,
                      const DecodeOptions& options) {
-  cv::Mat pixels = to_8_bits(decode_samples(bytes, name, options.upright));
-  if (pixels.channels() != options.channels) {
-    cv::cvtColor(pixels, pixels, options.channels == 1 ? cv::COLOR_RGB2GRAY : cv::COLOR_GRAY2RGB);
+  return to_8_bit_image(decode_samples(bytes, name, options.upright), options.channels);
+}
+
+cv::Mat to_8_bit_image(const cv::Mat& image, int channels) {
+  if (image.empty()) refuse("the image is empty; cv::imread gives that for a file it cannot read");
+  if (image.dims != 2 || image.channels() > 4) {
+    refuse("the image has {} dimensions and {} channels; give grey or RGB, with or without alpha",
+           image.dims, image.channels());
   }
-  return pixels;
+  cv::Mat pixels = image;
+  if (image.channels() % 2 == 0) {
+    std::vector<cv::Mat> planes;
+    cv::split(image, planes);
+    planes.pop_back();
+    pixels.release();
+    cv::merge(planes, pixels);
+  }
+  pixels = to_8_bits(pixels);
+  if (pixels.channels() == channels) return pixels;
+  cv::Mat converted;
+  cv::cvtColor(pixels, converted, channels == 1 ? cv::COLOR_RGB2GRAY : cv::COLOR_GRAY2RGB);
+  return converted;
 }
 
 cv::Mat read_image(const fs::path& file, const DecodeOptions& options) {
@@ -108,25 +134,13 @@ std::string encode_image(const cv::Mat& image, const std::string& extension, int
   return {bytes.begin(), bytes.end()};
 }
 
-void write_image(const fs::path& file, const cv::Mat& image) {
-  write_file(file, encode_image(image, lower_extension(file)));
-}
-
 std::vector<fs::path> list_images(const fs::path& folder) {
   std::vector<fs::path> files;
   try {
     if (!fs::is_directory(folder)) refuse("{}: there is no such folder", folder.string());
-    const fs::recursive_directory_iterator end;
-    for (fs::recursive_directory_iterator entry(folder); entry != end; ++entry) {
-      const std::string name = entry->path().filename().string();
-      if (name.starts_with('.') || name == "__MACOSX") {
-        entry.disable_recursion_pending();
-      } else if (has_image_extension(name) && !entry->is_directory()) {
-        files.push_back(entry->path());
-      }
-    }
+    add_images(folder, {}, files);
   } catch (const fs::filesystem_error& error) {
-    refuse("{}: cannot be listed: {}", folder.string(), error.code().message());
+    refuse("{}: cannot be listed: {}", error.path1().string(), error.code().message());
   }
   std::ranges::sort(files);
   return files;

@@ -32,6 +32,9 @@ struct DecodeOptions {
   bool upright = true;  // Apply the EXIF orientation.
 };
 
+/// Grey or RGB, with or without alpha and of any depth, as `decode_image` gives it from a file.
+[[nodiscard]] cv::Mat to_8_bit_image(const cv::Mat& image, int channels);
+
 /// Grey, palette, alpha, CMYK and 16-bit images give what their 8-bit RGB copy gives.
 [[nodiscard]] cv::Mat decode_image(std::string_view bytes, const std::string& name,
                                    const DecodeOptions& options = {});
@@ -43,10 +46,8 @@ struct DecodeOptions {
 [[nodiscard]] std::string encode_image(const cv::Mat& image, const std::string& extension,
                                        int jpeg_quality = 92);
 
-/// In the format that the file's extension names.
-void write_image(const std::filesystem::path& file, const cv::Mat& image);
-
-/// The image files in and below a folder, sorted; hidden files and folders are left out.
+/// The image files in and below a folder, sorted. Links are followed, and hidden files and folders
+/// are left out.
 [[nodiscard]] std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder);
 
 /// Where an image lies in a model's input. Pixel i spans [i, i + 1).

@@ -3,9 +3,9 @@
 
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/mapped_file.h>
 #include <maskwright/data/json_file.h>
 #include <maskwright/data/json_scan.h>
-#include <maskwright/data/mapped_file.h>
 #include <maskwright/data/parallel.h>
 
 namespace maskwright {

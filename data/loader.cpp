@@ -132,9 +132,8 @@ class Loader::Pipeline {
 
 Loader::Loader(const Spec& spec, const Dataset& dataset, LoaderOptions options) {
   CV_Assert(options.batch_size > 0 && options.rank >= 0 && options.rank < options.ranks);
-  // Whole images side by side beat OpenCV's threads within one. Only once: it is not thread-safe.
-  static std::once_flag once;
-  std::call_once(once, [] { cv::setNumThreads(0); });
+  // Whole images side by side beat OpenCV's threads within one. Setting them is not thread-safe.
+  if (cv::getNumThreads() > 1) cv::setNumThreads(0);
   pipeline_ = std::make_unique<Pipeline>(spec, dataset, options);
 }
 

@@ -1,4 +1,3 @@
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,12 +9,6 @@
 #include <maskwright/data/parallel.h>
 
 namespace maskwright {
-
-int available_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
 
 void parallel_for(size_t count, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;

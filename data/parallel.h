@@ -3,10 +3,9 @@
 #include <cstddef>
 #include <functional>
 
-namespace maskwright {
+#include <maskwright/core/cores.h>
 
-/// The cores that this process may run on.
-[[nodiscard]] int available_cores();
+namespace maskwright {
 
 /// Calls `work(i)` for each i below `count`, on all cores. If calls throw, the rest are skipped and
 /// the exception of the lowest i is rethrown, so that the message is the same on every run.

@@ -32,6 +32,9 @@ void keep_images(Dataset& dataset, const std::vector<uint8_t>& keep);
 /// lacks gets an id that it does not use. A used class that the model lacks is an error.
 void match_classes(Dataset& dataset, const Classes& model_classes, Faults& faults);
 
+/// The spec's origins, with the data set's labels and each of its images and masks.
+[[nodiscard]] Origins origins_of(const Spec& spec, const Dataset& dataset);
+
 /// The encoded image.
 [[nodiscard]] std::string read_bytes(const ByteRange& range);
 

@@ -5,9 +5,11 @@
 #include <cmath>
 #include <numbers>
 
+#include <maskwright/core/output_guard.h>
 #include <maskwright/core/random.h>
 #include <maskwright/data/coco.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/image_output.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/parallel.h>
 #include <maskwright/data/reading.h>
@@ -23,6 +25,8 @@ struct ShapeKind {
 };
 
 constexpr std::array<ShapeKind, 3> kKinds{{{"circle", 32}, {"square", 4}, {"triangle", 3}}};
+
+constexpr const char* kSealKind = "shapes";
 
 struct Disc {
   cv::Point2d centre;
@@ -91,8 +95,29 @@ void draw(const Dataset& dataset, const ImageRecord& image, Random random,
     pixels.setTo(random_color(random, 110, 255), mask);
     labels.setTo(object.category + 1, mask);
   }
-  write_image(folder / "images" / image.name, pixels);
-  write_image(folder / "masks" / image.name, labels);
+  write_image(folder / "images" / image.name, pixels, kSealKind);
+  write_image(folder / "masks" / image.name, labels, kSealKind);
+}
+
+std::string image_name(const std::string& split, int id) {
+  return fmt::format("{}/{:04}.png", split, id);
+}
+
+void check_split(const std::filesystem::path& folder, const std::string& split, int first_id,
+                 int count) {
+  const Recognizer unsealed =
+      starting_with(std::string(kUnsealedCocoStart) + R"({"id": 1, "name": "circle"},
+{"id": 2, "name": "square"},
+{"id": 3, "name": "triangle"}
+],)");
+  const std::filesystem::path labels = folder / (split + ".json");
+  const Recognizer image = image_of_kind(kSealKind, is_recognized(labels, unsealed));
+  OutputGuard guard;
+  guard.check_derived(labels, sealed_as(kSealKind, unsealed));
+  for (int id = first_id; id < first_id + count; ++id) {
+    for (const char* part : {"images", "masks"})
+      guard.check_derived(folder / part / image_name(split, id), image);
+  }
 }
 
 void write_split(const std::filesystem::path& folder, const std::string& split, int first_id,
@@ -105,7 +130,7 @@ void write_split(const std::filesystem::path& folder, const std::string& split, 
   };
   for (int i = 0; i < count; ++i) {
     dataset.images.push_back({.id = {std::to_string(first_id + i)},
-                              .name = fmt::format("{}/{:04}.png", split, first_id + i),
+                              .name = image_name(split, first_id + i),
                               .height = options.height,
                               .width = options.width});
     Random random = draws(i, 0);
@@ -114,12 +139,14 @@ void write_split(const std::filesystem::path& folder, const std::string& split, 
   Faults faults;
   finish_objects(dataset, faults);
   parallel_for(count, [&](size_t i) { draw(dataset, dataset.images[i], draws(i, 1), folder); });
-  write_coco(folder / (split + ".json"), dataset);
+  write_coco(folder / (split + ".json"), dataset, kSealKind);
 }
 
 }  // namespace
 
 void write_shapes(const std::filesystem::path& folder, const ShapesOptions& options) {
+  check_split(folder, "train", 1, options.train_images);
+  check_split(folder, "val", 1 + options.train_images, options.val_images);
   write_split(folder, "train", 1, options.train_images, options);
   write_split(folder, "val", 1 + options.train_images, options.val_images, options);
 }

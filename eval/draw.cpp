@@ -39,13 +39,13 @@ class Canvas {
  public:
   Canvas(const cv::Mat& image, const DrawOptions& options)
       : options_(options), own_size_(image.size()) {
+    const cv::Mat rgb = to_8_bit_image(image, 3);
     const int side = std::max(image.cols, image.rows);
     scale_ = options.max_side > 0 ? std::min(1.0, static_cast<double>(options.max_side) / side) : 1;
     scale_ = std::max(scale_, static_cast<double>(options.min_side) / side);
     const cv::Size size(std::max(1, cvRound(image.cols * scale_)),
                         std::max(1, cvRound(image.rows * scale_)));
-    cv::resize(image, picture_, size, 0, 0, cv::INTER_AREA);
-    if (picture_.channels() == 1) cv::cvtColor(picture_, picture_, cv::COLOR_GRAY2RGB);
+    cv::resize(rgb, picture_, size, 0, 0, cv::INTER_AREA);
     unit_ = std::max(1.0, std::sqrt(static_cast<double>(size.area())) / 600);
   }
 

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include <maskwright/core/log.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/eval/evaluate.h>
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/predict_images.h>
@@ -122,6 +123,7 @@ Evaluation evaluate(Predictor& predictor, const Dataset& dataset, const Evaluate
     scores = score(dataset, share.images, measured, share.options);
   Evaluation evaluation = conclude(std::move(share), std::move(scores), dataset);
   evaluation.seconds = seconds_since(start);
+  evaluation.origins = origins_of(predictor.spec(), dataset);
   return evaluation;
 }
 

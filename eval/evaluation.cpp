@@ -4,6 +4,8 @@
 #include <set>
 
 #include <maskwright/core/files.h>
+#include <maskwright/core/output_guard.h>
+#include <maskwright/core/text.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/eval/evaluation.h>
 
@@ -14,13 +16,6 @@ constexpr size_t kClassFigures[] = {0, 1, 2, 8};  // AP, AP50, AP75, ARmax100.
 
 std::string percent(double fraction) {
   return fraction < 0 ? "-" : fmt::format("{:.1f}", 100 * fraction);
-}
-
-/// One line that cannot steer the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text;
 }
 
 using Table = std::vector<std::vector<std::string>>;
@@ -167,6 +162,7 @@ std::string format_table(const Evaluation& evaluation) {
 }
 
 void write_figures(const std::filesystem::path& file, const Evaluation& evaluation) {
+  OutputGuard(evaluation.origins).check_named(file);
   std::string text =
       fmt::format("{{\n  {},\n  \"per_class\": {}", members_json(evaluation.figures, ",\n  "),
                   per_class_json(evaluation));

@@ -56,6 +56,8 @@ struct Evaluation {
   Confusion confusion;
   std::vector<LabelledImage> labelled;  // Image by image.
 
+  Origins origins;  // The model, the spec and the data, which `write_figures` will not replace.
+
   [[nodiscard]] std::optional<double> figure(std::string_view name) const;
 };
 

@@ -13,7 +13,8 @@ struct Prediction {
   cv::Mat labels;         // UNet: CV_8UC1.
 };
 
-/// image: CV_8UC3 in RGB order, or CV_8UC1, of any size.
+/// image: RGB or grey of any size. Alpha is dropped, and more than 8 bits are scaled as they are
+/// from a file. An empty image is an InputError.
 [[nodiscard]] Prediction predict(Predictor& predictor, const cv::Mat& image);
 
 }  // namespace maskwright

@@ -79,14 +79,6 @@ struct Batch {
   std::future<Arrays> outputs;
 };
 
-cv::Mat with_channels(const cv::Mat& image, int channels) {
-  CV_Assert(image.type() == CV_8UC1 || image.type() == CV_8UC3);
-  if (image.channels() == channels) return image;
-  cv::Mat converted;
-  cv::cvtColor(image, converted, channels == 1 ? cv::COLOR_RGB2GRAY : cv::COLOR_GRAY2RGB);
-  return converted;
-}
-
 /// Only the calling thread ever waits, so the workers cannot block each other.
 class Pipeline {
  public:
@@ -138,7 +130,7 @@ class Pipeline {
     job.detections.resize(job.views.size());
     job.labels.resize(job.views.size());
     job.to_place = job.to_finish = job.views.size();
-    job.image = with_channels(job.image, spec_.model.input_channels);
+    job.image = to_8_bit_image(job.image, spec_.model.input_channels);
   }
 
   void add(const Slot& slot) {
@@ -233,10 +225,10 @@ void predict_images(Predictor& predictor, const ImageStream& stream) {
 }
 
 Prediction predict(Predictor& predictor, const cv::Mat& image) {
-  CV_Assert(!image.empty());
+  const cv::Mat pixels = to_8_bit_image(image, predictor.spec().model.input_channels);
   Prediction result;
   predict_images(predictor, {.count = 1,
-                             .read = [&](size_t) { return image; },
+                             .read = [&](size_t) { return cv::Mat(pixels); },
                              .consume = [&](size_t, const cv::Mat&,
                                             Prediction made) { result = std::move(made); }});
   return result;

@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <vector>
 
+#include <maskwright/core/seal.h>
 #include <maskwright/eval/draw.h>
 #include <maskwright/eval/inference.h>
 
@@ -14,6 +16,16 @@ namespace maskwright {
 
 /// The files that an image, a folder or a glob stands for, sorted. Refuses to find none.
 [[nodiscard]] std::vector<std::filesystem::path> find_images(const std::filesystem::path& images);
+
+/// One more file for each image, of the caller's making.
+struct SideFiles {
+  std::filesystem::path folder;  // In `InferenceOptions::output`.
+  std::string extension;
+  Recognizer is_ours;
+  /// Called on any thread. `name` is a relative path with the image's extension.
+  std::function<std::string(const std::filesystem::path& name, cv::Size, const Prediction&)>
+      contents;
+};
 
 struct InferenceOptions {
   std::vector<std::filesystem::path> images;
@@ -29,10 +41,9 @@ struct InferenceOptions {
   DrawOptions draw;
   Classes classes;  // Names to show instead of the model's; empty keeps them.
 
-  /// Called on any thread for each image that could be read. `name` is a relative path with the
-  /// image's extension, and its stem is unique.
-  std::function<void(const std::filesystem::path& name, const cv::Mat& image, const Prediction&)>
-      on_image;
+  int mask_factor = 1;  // What the class indices in `masks` are multiplied by.
+  std::optional<SideFiles> side_files;
+  std::vector<std::filesystem::path> also_read;  // By the caller, so that no output replaces them.
 
   /// Told the images done so far and their total, on the calling thread.
   std::function<void(int64_t done, int64_t total)> progress;

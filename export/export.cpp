@@ -18,7 +18,7 @@ namespace {
 
 using namespace exporting;
 
-constexpr int kOverflowSamples = 8;
+constexpr int kSamplesAtHand = 8;
 
 /// The checkpoint as it is to be exported. It shares its weights with the original.
 Checkpoint adjusted(Checkpoint checkpoint, const ExportOptions& options) {
@@ -43,6 +43,7 @@ std::map<std::string, LayerWeights> folded_weights(const Model& model, const Gra
     const auto& module = *modules[name];
     const auto [weight, bias] = is_any_of<op::BatchNorm>(node.op) ? module.as<BatchNorm>()->folded()
                                                                   : module.as<Layer>()->folded();
+    // Finite statistics can still fold to infinity.
     if (!weight.isfinite().all().item<bool>() || !bias.isfinite().all().item<bool>()) {
       refuse("the weights of {} are not finite: training diverged; export an earlier checkpoint",
              name);
@@ -52,33 +53,48 @@ std::map<std::string, LayerWeights> folded_weights(const Model& model, const Gra
   return layers;
 }
 
+/// logits: [1, K, H, W]. The chance of each pixel's best class against its second.
+Tensor confidence_of(const Tensor& logits) {
+  if (logits.size(1) == 1) return logits.abs().sigmoid();
+  const Tensor best = std::get<0>(logits.topk(2, 1));
+  return (best.select(1, 0) - best.select(1, 1)).sigmoid();
+}
+
 /// Records the model on `image` and keeps its outputs, which saves a second pass.
 Graph record_predicting(Model& model, const Array& image, Arrays& prediction) {
   // Which values are outputs is known only afterwards. Maps are too large to keep, and the only
   // output with four dimensions, the masks, is made last.
   std::map<int, Tensor> kept;
+  Tensor last_map;
   Graph graph = record(model, to_tensor(image), [&](int value, const Tensor& tensor) {
     std::erase_if(kept, [](const auto& entry) { return entry.second.dim() == 4; });
     kept[value] = tensor;
+    if (tensor.dim() == 4) last_map = tensor;
   });
   for (const auto& [name, value] : graph.outputs) prediction[name] = to_array(kept.at(value));
+  if (!prediction.contains("boxes")) prediction["confidence"] = to_array(confidence_of(last_map));
   return graph;
 }
 
 /// `prediction` receives what the checkpoint makes of the first sample.
-Network capture(const Checkpoint& checkpoint, const Samples& samples, const ExportOptions& options,
+Network capture(Model& model, const Samples& samples, const ExportOptions& options,
                 Arrays& prediction) {
-  const torch::NoGradGuard no_gradients;
-  const auto model = load_model(checkpoint);
-  Network network{.graph = record_predicting(*model, samples[0], prediction)};
-  network.layers = folded_weights(*model, network.graph);
+  Network network{.graph = record_predicting(model, samples[0], prediction)};
+  network.layers = folded_weights(model, network.graph);
+  const CalibrationOptions& calibration = options.calibration;
   if (options.data_type == DataType::kFp16) {
-    choose_fp16(*model, samples, network);
+    choose_fp16(model,
+                calibration.images.empty()
+                    ? samples
+                    : Samples::for_calibration(model.spec, calibration.images, kSamplesAtHand),
+                network);
   } else if (options.data_type == DataType::kInt8) {
-    if (checkpoint.spec.model.enable_qat) {
-      adopt_qat(*model, network);
+    if (model.spec.model.enable_qat) {
+      adopt_qat(model, network);
     } else {
-      calibrate_int8(*model, samples, network);
+      calibrate_int8(
+          model, Samples::for_calibration(model.spec, calibration.images, calibration.max_images),
+          network);
     }
     const auto products = std::ranges::count_if(network.graph.nodes, [](const Node& node) {
       return is_any_of<op::Conv, op::Linear>(node.op);
@@ -88,31 +104,54 @@ Network capture(const Checkpoint& checkpoint, const Samples& samples, const Expo
   return network;
 }
 
-/// Runs the file's bytes on `image`, repeated to fill a batch.
-Difference verify(const OnnxModel& model, const Array& image, const Arrays& expected,
-                  const ExportOptions& options) {
-  const Array batch = to_array(to_tensor(image).expand({options.batch_size, -1, -1, -1}));
-  return compare(expected, make_predictor(model.bytes, options.output)->predict(batch).get());
+/// Runs the file's bytes beside the model until there is enough to judge by, and throws if they
+/// differ. `expected` is the model's prediction for the first sample.
+std::string verify(const OnnxModel& exported, Model& model, const Samples& samples, Arrays expected,
+                   const ExportOptions& options) {
+  const auto predictor = make_predictor(exported.bytes, options.output);
+  Comparison comparison(options.data_type);
+  size_t seen = 0;
+  for (; seen < samples.size() && !comparison.has_enough(); ++seen) {
+    const Array image = samples[seen];
+    if (seen > 0) record_predicting(model, image, expected);
+    const Array batch = to_array(to_tensor(image).expand({options.batch_size, -1, -1, -1}));
+    comparison.add(expected, predictor->predict(batch).get());
+  }
+  const std::string where =
+      samples.name(0) + (seen > 1 ? fmt::format(" and {} more", seen - 1) : "");
+  if (const std::string fault = comparison.fault(); !fault.empty()) {
+    throw std::runtime_error(fmt::format(
+        "{}: is not written, as it does not give what the checkpoint gives: on {}, {} ({}). {}"
+        "--no_verify writes it all the same",
+        options.output.string(), where, fault, comparison.describe(),
+        options.data_type == DataType::kInt8
+            ? "Calibrate on images like those it will see, or take fp16; "
+        : options.data_type == DataType::kFp16 ? "Take fp32; "
+                                               : ""));
+  }
+  if (!comparison.has_evidence()) {
+    log_warning("the model is sure of nothing on {}, so comparing the file with it shows little",
+                where);
+  }
+  return fmt::format("largest difference from the checkpoint, on {}: {}", where,
+                     comparison.describe());
 }
 
 }  // namespace
 
 void export_model(const Checkpoint& original, const ExportOptions& given) {
-  const ExportOptions options = resolved(given);
+  const ExportOptions options = resolved(given, original.spec);
   const Checkpoint checkpoint = adjusted(original, options);
   const Spec& spec = checkpoint.spec;
   for (const std::string& limit : exporting::tensorrt_limits_passed(spec)) log_warning("{}", limit);
 
-  const CalibrationOptions& calibration = options.calibration;
-  const Samples samples =
-      options.data_type == DataType::kInt8 && !spec.model.enable_qat
-          ? Samples::for_calibration(spec, calibration.images, calibration.max_images)
-          : Samples::at_hand(spec, calibration.images,
-                             options.data_type == DataType::kFp16 ? kOverflowSamples : 1);
+  const torch::NoGradGuard no_gradients;
+  const std::shared_ptr<Model> model = load_model(checkpoint);
+  const Samples samples = Samples::at_hand(spec, options.calibration.images, kSamplesAtHand);
   const Description description{spec, checkpoint.classes, options.batch_size};
   Arrays expected;
-  const OnnxModel model =
-      lower(capture(checkpoint, samples, options, expected), description, options);
+  const OnnxModel exported =
+      lower(capture(*model, samples, options, expected), description, options);
 
   std::string verdict;
   if (options.nms == NmsKind::kEfficient && spec.task == TaskKind::kMaskRcnn) {
@@ -122,10 +161,9 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
   } else if (!has_onnx_runtime()) {
     verdict = "not compared with the checkpoint: ONNX Runtime is not installed";
   } else {
-    verdict = fmt::format("largest difference from the checkpoint, on {}: {}", samples.name(0),
-                          describe(verify(model, samples[0], expected, options)));
+    verdict = verify(exported, *model, samples, std::move(expected), options);
   }
-  write_outputs(model, description, options);
+  write_outputs(exported, description, options);
   log_info("{}", verdict);
 }
 

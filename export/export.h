@@ -21,6 +21,8 @@ struct CalibrationOptions {
   bool ignore_qat = false;           // Calibrate even if training learned the ranges.
   std::filesystem::path cache_file;  // TensorRT's calibration cache; empty writes FILE.cal.bin.
   std::filesystem::path json_file;   // TAO's {"tensor_scales": ...}; empty writes none.
+  std::filesystem::path
+      default_cache_file;  // Stands for FILE.cal.bin, without being the user's choice.
 };
 
 struct DeepStreamOptions {
@@ -44,7 +46,9 @@ struct ExportOptions {
   CalibrationOptions calibration;
   DeepStreamOptions deepstream;
   EngineOptions engine;
-  bool verify = true;  // Run the file in ONNX Runtime beside the checkpoint, where it is installed.
+  // Where ONNX Runtime is installed, run the file beside the checkpoint, and write nothing if they
+  // differ by more than the precision explains.
+  bool verify = true;
 };
 
 /// Writes the checkpoint's whole model as one ONNX file, and the other files that `options` ask

@@ -30,6 +30,11 @@ class Backbone : public torch::nn::Module {
   [[nodiscard]] virtual std::vector<std::string> published_names(const std::string& name) const {
     return {name};
   }
+
+  /// The backbone that a weights file with these tensors is for, if that is plainly another one.
+  [[nodiscard]] virtual std::string published_for(const std::vector<std::string>& /*names*/) const {
+    return {};
+  }
 };
 
 using BackboneFactory = std::function<std::shared_ptr<Backbone>(const ModelSpec&)>;

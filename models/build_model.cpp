@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/ops/settings.h>
+#include <maskwright/core/safetensors.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/mask_rcnn.h>
 #include <maskwright/models/model.h>
@@ -74,6 +76,7 @@ void check_layers(Model& model) {
 }  // namespace
 
 std::shared_ptr<Model> build_model(const Spec& spec, const Classes& classes) {
+  honour_cpu_quota();
   const SeededDraws draws(spec.seed);
   std::shared_ptr<Model> model;
   if (spec.task == TaskKind::kUnet) {
@@ -87,6 +90,9 @@ std::shared_ptr<Model> build_model(const Spec& spec, const Classes& classes) {
 }
 
 std::shared_ptr<Model> load_model(const Checkpoint& checkpoint) {
+  if (const std::string name = first_non_finite(checkpoint.weights); !name.empty()) {
+    refuse("the checkpoint's weights are not finite (in {}); take an earlier one", name);
+  }
   std::shared_ptr<Model> model = build_model(checkpoint.spec, checkpoint.classes);
   const Tensors stored = to_tensors(checkpoint.weights);
   const Tensors own = named_tensors(*model);
@@ -99,6 +105,7 @@ std::shared_ptr<Model> load_model(const Checkpoint& checkpoint) {
           name, fmt::join(tensor.sizes(), ", "));
     }
   }
+  warn_of_ignored("the checkpoint", stored, own);
   Tensors used;
   std::ranges::copy_if(stored, std::inserter(used, used.end()),
                        [&](const auto& item) { return own.contains(item.first); });

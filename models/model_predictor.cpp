@@ -1,5 +1,8 @@
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/utils.h>
 
+#include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/core/ops/fused_convolution.h>
 #include <maskwright/core/ops/step_runner.h>
@@ -9,12 +12,26 @@
 namespace maskwright {
 namespace {
 
+/// The GPU that a model trained on need not be here, unless the user asks for it now.
+at::Device device_for(const Spec& spec) {
+  try {
+    return open_device(spec.device);
+  } catch (const InputError&) {
+    if (spec.named_keys.contains("device") || !spec.device.starts_with("cuda")) throw;
+  }
+  const at::Device device = open_device("auto");
+  log_info("the model names the device {}, which is not here; it runs on the {}", spec.device,
+           describe(device));
+  return device;
+}
+
 class ModelPredictor : public Predictor {
  public:
   ModelPredictor(std::shared_ptr<Model> model, int batch_size)
       : model_(std::move(model)),
         batch_size_(batch_size),
-        device_(open_device(model_->spec.device)),
+        device_(device_for(model_->spec)),
+        stream_(c10::impl::VirtualGuardImpl(device_.type()).getStream(device_)),
         execution_(execution_for(model_->spec, device_)),
         folded_(model_->parameters()),
         runner_(device_, model_->spec.fast_path, [this](const Tensors& inputs) {
@@ -32,6 +49,8 @@ class ModelPredictor : public Predictor {
   [[nodiscard]] Allocator allocator() const override { return host_allocator(device_); }
 
   std::future<Arrays> predict(const Array& images) override {
+    // Another thread would be on the default stream, where there can be no graph.
+    const c10::StreamGuard guard(stream_);
     return runner_.run({{"images", images}});
   }
 
@@ -39,6 +58,7 @@ class ModelPredictor : public Predictor {
   std::shared_ptr<Model> model_;
   int batch_size_;
   at::Device device_;
+  c10::Stream stream_;
   Execution execution_;
   ops::FoldCache folded_;
   StepRunner runner_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <regex>
+#include <set>
 
 #include <maskwright/core/hub.h>
 #include <maskwright/core/log.h>
@@ -18,7 +19,16 @@ bool is_skipped(const ModelSpec& spec, const std::string& name) {
 }
 
 void load_backbone(Model& model, const std::filesystem::path& file) {
-  const Tensors published = to_tensors(read_safetensors(file).tensors);
+  const Safetensors contents = read_safetensors(file);
+  const Tensors published = to_tensors(contents.tensors);
+  std::vector<std::string> unused;
+  for (const auto& [name, tensor] : published) unused.push_back(name);
+  for (const auto& [name, type] : contents.other_types) unused.push_back(name);
+  const std::set<std::string> present(unused.begin(), unused.end());
+  if (const std::string other = model.backbone->published_for(unused); !other.empty()) {
+    refuse("{}: these are weights for {}, but model.backbone is {}; make the two match",
+           file.string(), other, model.spec.model.backbone);
+  }
   Tensors weights;
   for (const auto& [name, own] : named_tensors(*model.backbone)) {
     const std::vector<std::string> names = model.backbone->published_names(name);
@@ -26,12 +36,20 @@ void load_backbone(Model& model, const std::filesystem::path& file) {
         is_skipped(model.spec.model, "backbone." + name))
       continue;
     const auto found =
-        std::ranges::find_if(names, [&](const std::string& n) { return published.contains(n); });
+        std::ranges::find_if(names, [&](const std::string& n) { return present.contains(n); });
     if (found == names.end()) {
       refuse("{}: has no tensor {}; are these weights for {}?", file.string(), names[0],
              model.spec.model.backbone);
     }
+    if (!published.contains(*found)) {
+      refuse("{}: tensor {} has the type {}; save it as F32, F16 or BF16", file.string(), *found,
+             contents.other_types.at(*found));
+    }
+    std::erase(unused, *found);
     Tensor weight = published.at(*found).to(at::kFloat);
+    if (!weight.isfinite().all().item<bool>()) {
+      refuse("{}: its weights are not finite (in {}), so it is damaged", file.string(), *found);
+    }
     if (model.spec.model.input_channels == 1 && weight.dim() == 4 && weight.size(1) == 3 &&
         own.size(1) == 1) {
       weight = weight.sum(1, /*keepdim=*/true);  // Grey is three equal channels.
@@ -44,6 +62,12 @@ void load_backbone(Model& model, const std::filesystem::path& file) {
     weights[name] = weight;
   }
   assign_weights(*model.backbone, weights);
+  std::erase_if(unused,
+                [](const std::string& name) { return name.ends_with("num_batches_tracked"); });
+  if (!unused.empty()) {
+    log_info("{} ignores these pretrained tensors: {}", model.spec.model.backbone,
+             list_some(unused));
+  }
 }
 
 std::vector<std::string> names_of(const Classes& classes) {
@@ -91,6 +115,7 @@ void load_checkpoint(Model& model, const std::filesystem::path& file) {
         "them",
         file.string(), error.what_without_backtrace());
   }
+  warn_of_ignored(file.string(), stored, named_tensors(model));
   if (!same_classes) {
     log_info("{} has {} other classes, so the class layers are replaced by new ones for these {}",
              file.string(), checkpoint.classes.size(), model.classes.size());

@@ -127,6 +127,22 @@ class ResNet : public Backbone {
             transformers + "shortcut." + tail};
   }
 
+  [[nodiscard]] std::string published_for(const std::vector<std::string>& names) const override {
+    const auto has = [&](const std::string& ours) {
+      return std::ranges::any_of(published_names(ours), [&](const std::string& name) {
+        return std::ranges::count(names, name) > 0;
+      });
+    };
+    int blocks = 0;
+    while (has(fmt::format("stage3.{}.conv1.weight", blocks))) ++blocks;
+    const int per_block = has("stage3.0.conv3.weight") ? 3 : 2;
+    const std::map<int, int> other_blocks{{1, 3}, {2, 6}, {6, 10}, {23, 10}, {36, 14}};
+    if (!other_blocks.contains(blocks))
+      return blocks > std::ssize(stages_[2]) ? "a deeper ResNet" : "";
+    const int depth = 2 + per_block * (blocks + other_blocks.at(blocks));
+    return depth == depth_ || (depth == 18 && depth_ == 10) ? "" : fmt::format("resnet{}", depth);
+  }
+
  private:
   [[nodiscard]] bool bottleneck() const { return depth_ >= 50; }
 

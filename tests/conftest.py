@@ -102,11 +102,15 @@ def tiny_spec(shapes):
 def trained_model(maskwright, shapes, tiny_spec):
     """A checkpoint of `tiny_spec`, trained until it detects `shapes` with confidence.
 
-    It is kept in the build folder until its spec or data change. Delete test-cache/ to retrain.
+    It is kept in the build folder until the code, its spec or its data change.
     """
     recipe = ["train.steps=400", "train.batch_size=4", "train.learning_rate=0.002"]
     inputs = tiny_spec.read_bytes() + (shapes / "train.json").read_bytes() + str(recipe).encode()
+    for code in ("bin/maskwright", "lib/libmaskwright.so"):
+        inputs += (BUILD / code).read_bytes()
     folder = BUILD / "test-cache" / hashlib.sha256(inputs).hexdigest()[:16]
+    for stale in set(folder.parent.glob("*")) - {folder}:
+        shutil.rmtree(stale, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     model = folder / "model.safetensors"
     with (folder / "lock").open("w") as lock:

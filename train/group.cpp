@@ -13,6 +13,7 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include <atomic>
+#include <future>
 #include <thread>
 
 #include <maskwright/core/log.h>
@@ -47,15 +48,63 @@ Store section(const Store& store, const Ranks& ranks, const std::string& name) {
   return c10::make_intrusive<c10d::PrefixStore>("maskwright/" + name + ranks.attempt, store);
 }
 
-Backend open_gloo(const Store& store, const Ranks& ranks, Timeout timeout) {
-  using Gloo = c10d::ProcessGroupGloo;
-  auto options = Gloo::Options::create(timeout);
-  if (ranks.size == 1 || !ranks.meeting_file.empty()) {
-    options->devices = {Gloo::createDeviceForHostname("127.0.0.1")};
-  } else {
-    options = Gloo::Options::create_default(timeout);  // Honours GLOO_SOCKET_IFNAME.
+/// Where the other ranks can reach this one; empty leaves it to GLOO_SOCKET_IFNAME. Gloo's own
+/// choice is the host name's address, which on Debian and Ubuntu is 127.0.1.1.
+std::string own_address(const Store& store, const Ranks& ranks) {
+  if (ranks.size == 1 || !ranks.meeting_file.empty()) return "127.0.0.1";
+  std::string address = address_towards(ranks.host);
+  store->set(std::to_string(ranks.rank), address);
+  if (std::getenv("GLOO_SOCKET_IFNAME") != nullptr) return {};
+  // On rank 0's own machine that route is the loopback, so take the one to a rank elsewhere.
+  for (int rank = 0; rank < ranks.size && is_loopback(address); ++rank) {
+    const std::string theirs = store->get_to_str(std::to_string(rank));
+    if (!is_loopback(theirs)) address = address_towards(theirs);
   }
+  return address;
+}
+
+Backend open_gloo(const Store& store, const Ranks& ranks, const std::string& address,
+                  Timeout timeout) {
+  using Gloo = c10d::ProcessGroupGloo;
+  auto options =
+      address.empty() ? Gloo::Options::create_default(timeout) : Gloo::Options::create(timeout);
+  if (!address.empty()) options->devices = {Gloo::createDeviceForHostname(address)};
   return c10::make_intrusive<Gloo>(store, ranks.rank, ranks.size, options);
+}
+
+struct Meeting {
+  Store store;
+  Backend host, heartbeat;
+};
+
+Meeting meet(const Ranks& ranks, Timeout timeout) {
+  try {
+    const Store store = open_store(ranks, timeout);
+    const std::string address = own_address(section(store, ranks, "address"), ranks);
+    return {store, open_gloo(section(store, ranks, "host"), ranks, address, timeout),
+            open_gloo(section(store, ranks, "heartbeat"), ranks, address, timeout)};
+  } catch (const std::exception& error) {
+    const std::string cause = cause_of(error);
+    if (cause.find("EADDRINUSE") != std::string::npos) {
+      refuse("rank 0 cannot listen on port {}: it is already in use; choose another MASTER_PORT",
+             ranks.port);
+    }
+    throw std::runtime_error(fmt::format(
+        "rank {} could not meet the other ranks{} within train.peer_timeout; check that all {} "
+        "have started and can reach each other. ({})",
+        ranks.rank,
+        ranks.meeting_file.empty() ? fmt::format(" at {}:{}", ranks.host, ranks.port) : "",
+        ranks.size, cause));
+  }
+}
+
+/// c10d cannot be told to stop waiting, so it waits on a thread that can be left behind.
+Meeting meet_while_children_live(const Ranks& ranks, Timeout timeout) {
+  std::packaged_task<Meeting()> task([ranks, timeout] { return meet(ranks, timeout); });
+  std::future<Meeting> meeting = task.get_future();
+  std::thread(std::move(task)).detach();
+  while (meeting.wait_for(kHeartbeat) != std::future_status::ready) check_children(ranks);
+  return meeting.get();
 }
 
 Backend open_nccl([[maybe_unused]] const Store& store, [[maybe_unused]] const Ranks& ranks,
@@ -125,13 +174,11 @@ struct Group::Backends {
 Group::Group(const Ranks& ranks, at::Device device, int timeout_seconds) : ranks_(ranks) {
   if (!ranks.grouped) return;
   const Timeout timeout = std::chrono::seconds(timeout_seconds);
+  const Meeting meeting = meet_while_children_live(ranks, timeout);
   backends_ = std::make_unique<Backends>();
   Backends& with = *backends_;
-  with_peers(ranks, [&] {
-    with.store = open_store(ranks, timeout);
-    with.host = open_gloo(section(with.store, ranks, "host"), ranks, timeout);
-    with.heartbeat = open_gloo(section(with.store, ranks, "heartbeat"), ranks, timeout);
-  });
+  std::tie(with.store, with.host, with.heartbeat) =
+      std::tie(meeting.store, meeting.host, meeting.heartbeat);
   if (device.is_cuda()) {
     with.nccl = open_nccl(section(with.store, ranks, "nccl"), ranks, timeout);
     // The first collective connects the GPUs, which must not happen during a capture.

@@ -7,9 +7,9 @@
 #include <maskwright/core/ops/device.h>
 #include <maskwright/data/loader.h>
 #include <maskwright/train/loop.h>
-#include <maskwright/train/run/checkpoint_writer.h>
 #include <maskwright/train/run/schedule.h>
 #include <maskwright/train/run/signals.h>
+#include <maskwright/train/saver.h>
 #include <maskwright/train/snapshot.h>
 #include <maskwright/train/stepper.h>
 #include <maskwright/train/validator.h>
@@ -25,13 +25,21 @@ struct QueuedStep {
   std::future<StepResult> result;
 };
 
+enum Wish : int64_t { kGoOn, kStop, kGiveUp };
+
+// A GPU evaluates while its checkpoint is still being written, unless more than this is at stake.
+constexpr double kSecondsWorthWaitingFor = 60;
+
 /// Pads the batch to the largest shapes that any rank has, since NCCL wants all ranks to capture
-/// and replay their graphs together. The same message tells whether any rank wants to stop.
-bool agree(Group& group, Arrays& batch, bool stop) {
-  std::vector<int64_t> message{stop ? 1 : 0};
+/// and replay their graphs together. The same message finds the strongest of their wishes.
+Wish agree(Group& group, Arrays& batch, Wish wish) {
+  constexpr size_t kLength = 64;  // Fixed, since a rank that gives up has no batch.
+  std::vector<int64_t> message{wish};
   for (const auto& [name, array] : batch) {
     message.insert(message.end(), array.shape.begin(), array.shape.end());
   }
+  TORCH_CHECK(message.size() <= kLength, "a batch has too many arrays");
+  message.resize(kLength);
   message = group.largest(std::move(message));
   auto next = message.begin() + 1;
   for (auto& [name, array] : batch) {
@@ -44,7 +52,7 @@ bool agree(Group& group, Arrays& batch, bool stop) {
     }
     array = to_array(at::constant_pad_nd(to_tensor(array), padding));
   }
-  return message[0] != 0;
+  return static_cast<Wish>(message[0]);
 }
 
 int64_t checkpoint_period(const Plan& plan) {
@@ -75,9 +83,9 @@ class Loop {
         loader_(plan.spec, plan.train_set, loader_options(plan, group.ranks(), model.device())),
         stepper_(model, teacher, &group),
         validator_(plan, group),
-        writer_(plan.folder, train_.keep_checkpoints, state_.step),
         saved_step_(state_.step) {
-    if (plan.resumed) restore_optimizer(*plan.resumed, stepper_.optimizer());
+    if (monitor != nullptr) saver_.emplace(plan, *monitor);
+    if (plan.resumed) restore_optimizer(plan.resumed->checkpoint, stepper_.optimizer());
     plan.resumed.reset();
   }
 
@@ -85,46 +93,71 @@ class Loop {
     const bool gpu = model_.device().is_cuda();
     if (gpu && loader_.canvases().size() > 1) stepper_.rehearse(loader_.largest_batch().arrays);
     const StopSignals signals;
-    if (monitor_ != nullptr) monitor_->resume();
-    const auto is_due = [&](int64_t period) { return period > 0 && state_.step % period == 0; };
-
-    while (!is_finished(plan_) && queue_step()) {
-      collect(gpu ? 2 : 0);  // Steps that far back are done, so the GPU never runs dry.
-      const bool evaluates =
-          is_finished(plan_) || (plan_.val_set && is_due(*train_.evaluate_every));
-      if (evaluates || is_due(checkpoint_period(plan_))) take_stock(evaluates);
-      if (!writer_.is_busy()) finish_saving();
+    try {
+      take_steps();
+    } catch (const Diverged&) {
+      throw;
+    } catch (...) {
+      // Once a rank has died, NCCL's sums are wrong, and they may have reached the weights.
+      const bool sound = !gpu || group_.ranks().size == 1;
+      if (saver_ && sound && saved_step_ != state_.step)
+        saver_->rescue(model_, stepper_.optimizer());
+      throw;
     }
-
-    if (saved_step_ != state_.step) take_stock(false);
-    finish_saving();
-    if (save_failed_) {
-      throw std::runtime_error(fmt::format(
-          "step {} could not be saved in {}; make room there, and the same command resumes from "
-          "the last good checkpoint",
-          state_.step, plan_.folder.path.string()));
-    }
+    if (saver_) saver_->check();
     warn_of_losses();
-    group_.barrier();  // A launcher may end all ranks once the first has exited.
+    // This also waits for every rank, as a launcher may end them all once the first has exited.
+    for (const std::string& fault : group_.gather(data_fault_)) {
+      if (fault.empty()) continue;
+      if (state_.step == 0) throw InputError(fault);
+      refuse("{}. Stopped and saved at step {}; the same command resumes", fault, state_.step);
+    }
   }
 
  private:
-  /// Returns false instead if any rank has been asked to stop.
+  void take_steps() {
+    if (monitor_ != nullptr) monitor_->resume();
+    if (state_.unscored) take_stock();
+    const auto is_due = [&](int64_t period) { return period > 0 && state_.step % period == 0; };
+    while (!is_finished(plan_) && queue_step()) {
+      state_.unscored = is_finished(plan_) || (plan_.val_set && is_due(*train_.evaluate_every));
+      collect(model_.device().is_cuda() ? 2 : 0);  // Those are done, so the GPU never runs dry.
+      if (state_.unscored || is_due(checkpoint_period(plan_))) take_stock();
+      if (saver_) saver_->finish_if_done();
+    }
+    if (saved_step_ != state_.step) take_stock();
+    if (saver_) saver_->finish();
+  }
+
+  Wish next_batch(Batch& batch) {
+    const bool stop = StopSignals::received() || (monitor_ != nullptr && monitor_->wants_stop());
+    try {
+      batch = loader_.next();
+    } catch (const InputError& error) {
+      data_fault_ = error.what();
+    }
+    return agree(group_, batch.arrays, !data_fault_.empty() ? kGiveUp : stop ? kStop : kGoOn);
+  }
+
+  /// Returns false instead if any rank has been asked to stop, or has lost its images.
   bool queue_step() {
     QueuedStep queued{.step = state_.step + 1,
                       .learning_rate = learning_rate_at(train_, state_.step)};
+    int64_t batches = 0;
     for (int part = 1; part <= train_.accumulate; ++part) {
-      Batch batch = loader_.next();
-      const bool stop = StopSignals::received() || (monitor_ != nullptr && monitor_->wants_stop());
-      if (agree(group_, batch.arrays, stop) && part == 1) return false;
+      Batch batch;
+      const Wish wish = next_batch(batch);
+      if (wish == kGiveUp && part > 1) stepper_.optimizer().abandon_step();
+      if (wish == kGiveUp || (wish == kStop && part == 1)) return false;
       queued.images.insert(queued.images.end(), batch.images.begin(), batch.images.end());
       if (part < train_.accumulate) {
         stepper_.accumulate(batch.arrays);
       } else {
         queued.result = stepper_.step(batch.arrays, queued.learning_rate);
       }
-      state_.samples = (batch.index + 1) * *train_.batch_size * group_.ranks().size;
+      batches = batch.index + 1;
     }
+    state_.samples = batches * *train_.batch_size * group_.ranks().size;
     ++state_.step;
     queue_.push_back(std::move(queued));
     return true;
@@ -165,7 +198,7 @@ class Loop {
     std::vector<std::string> names;
     for (const int image : queued.images) names.push_back(plan_.train_set.images[image].name);
     const auto all_names = group_.gather(fmt::format("{}", fmt::join(names, ", ")));
-    throw std::runtime_error(fmt::format(
+    throw Diverged(fmt::format(
         "{} steps in a row were not finite, so none of them reached the weights. At step {}, {}, "
         "on these images: {}. Check them with `maskwright check`, or lower train.learning_rate "
         "(now {:.3g})",
@@ -173,22 +206,34 @@ class Loop {
         queued.learning_rate));
   }
 
-  /// Lets the device catch up, evaluates if asked, and starts to write a checkpoint.
-  void take_stock(bool evaluates) {
+  /// Lets the device catch up, evaluates if that is due, and starts to write a checkpoint.
+  void take_stock() {
     collect(0);
     if (monitor_ != nullptr) monitor_->pause();
-    if (evaluates) evaluate();
-    if (!plan_.val_set) state_.best_step = state_.step;
-    saved_step_ = state_.step;
-    if (monitor_ == nullptr) return group_.barrier();
-
-    finish_saving();
-    Checkpoint snapshot = take_snapshot(model_, stepper_.optimizer());
+    std::optional<Checkpoint> snapshot;
+    const auto take = [&] {
+      if (!saver_ || snapshot) return;
+      saver_->finish();  // Frees the memory of the one before.
+      snapshot = take_snapshot(model_, stepper_.optimizer());
+    };
+    take();
     group_.barrier();  // Had a rank died, the last sums would be wrong and this would throw.
-    state_.seconds = monitor_->seconds();
-    store_state(state_, snapshot);
-    writer_.start(std::move(snapshot), state_.step, state_.best_step == state_.step);
-    monitor_->resume();
+    if (state_.unscored) {
+      // Evaluating takes memory and time, so it is where a run is most likely to be killed.
+      if (saver_ && saved_step_ != state_.step) {
+        const bool waits =
+            model_.device().is_cpu() || saver_->seconds_unsaved() > kSecondsWorthWaitingFor;
+        saver_->start(waits ? *std::exchange(snapshot, {}) : *snapshot);
+        if (waits) saver_->finish();
+      }
+      saved_step_ = state_.step;
+      evaluate();
+      state_.unscored = false;
+      take();
+    }
+    if (saver_) saver_->start(std::move(*snapshot));
+    saved_step_ = state_.step;
+    if (monitor_ != nullptr) monitor_->resume();
   }
 
   void evaluate() {
@@ -215,20 +260,6 @@ class Loop {
     monitor_->on_predictions(state_.step, [&] { return validator_.draw_predictions(); });
   }
 
-  /// Only warns of a failure: a disk that is full now may have room by the next checkpoint.
-  void finish_saving() {
-    std::optional<int64_t> step;
-    try {
-      step = writer_.finish();
-    } catch (const std::exception& error) {
-      log_warning("{}; the last good checkpoint is kept", error.what());
-      save_failed_ = true;
-    }
-    if (!step) return;
-    save_failed_ = false;
-    monitor_->on_checkpoint(*step);
-  }
-
   void warn_of_losses() const {
     if (monitor_ != nullptr && state_.skipped_steps > 0) {
       log_warning("{} steps were skipped, as a loss or a gradient was not finite",
@@ -249,11 +280,11 @@ class Loop {
   Loader loader_;
   Stepper stepper_;
   Validator validator_;
-  CheckpointWriter writer_;
+  std::optional<Saver> saver_;
   std::deque<QueuedStep> queue_;
   int64_t saved_step_;
   int bad_steps_ = 0;
-  bool save_failed_ = false;
+  std::string data_fault_;  // Why this rank's loader has given up.
 };
 
 }  // namespace

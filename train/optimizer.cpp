@@ -125,6 +125,11 @@ Tensor Optimizer::step(const Tensor& loss) {
   return scalars_.narrow(0, offsetof(StepScalars, norm) / sizeof(float), 2).clone();
 }
 
+void Optimizer::abandon_step() {
+  gradients_.zero_();
+  statistics_.copy_(good_statistics_);
+}
+
 Tensors Optimizer::average() const {
   Tensors tensors;
   if (!average_.defined()) return tensors;

@@ -33,6 +33,9 @@ class Optimizer {
   /// step. Returns fp32 [2]: the gradient's norm before clipping, and 1 if the step was skipped.
   Tensor step(const Tensor& loss);
 
+  /// Forgets the gradients and statistics of a step that broke off before its update.
+  void abandon_step();
+
   /// A scalar on the device to multiply the loss by before backward().
   [[nodiscard]] Tensor loss_scale() const;
 

@@ -10,6 +10,7 @@
 #include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
+#include <maskwright/core/ops/settings.h>
 #include <maskwright/export/onnx/rules.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/train/loop.h>
@@ -60,7 +61,7 @@ void together(Group& group, const std::function<void()>& work) {
 void check_ranks_agree(const Plan& plan, Group& group) {
   const std::vector<std::string> views = group.gather(fmt::format(
       "step {} of {}, batch size {}, data {:x}", plan.state.step, *plan.spec.train.steps,
-      *plan.spec.train.batch_size, plan.state.train_fingerprint));
+      *plan.spec.train.batch_size, plan.state.train_data.outline ^ plan.state.train_data.labels));
   for (size_t rank = 1; rank < views.size(); ++rank) {
     if (views[rank] == views[0]) continue;
     refuse("rank {} is at {}, but rank 0 at {}; all ranks need the same spec, data and run folder",
@@ -69,7 +70,7 @@ void check_ranks_agree(const Plan& plan, Group& group) {
 }
 
 std::shared_ptr<Model> make_model(const Plan& plan) {
-  if (plan.resumed) return restore_model(*plan.resumed, plan.spec);
+  if (plan.resumed) return restore_model(plan.resumed->checkpoint, plan.spec);
   std::shared_ptr<Model> model = build_model(plan.spec, plan.train_set.classes);
   load_pretrained(*model);
   return model;
@@ -124,7 +125,7 @@ void train_plan(Plan& plan, at::Device device, Group& group, Monitor* monitor) {
       if (monitor != nullptr && !plan.resumed) check_deployable(*model);
     });
   }
-  if (monitor != nullptr) write_file(plan.folder.spec(), to_yaml(plan.spec));
+  if (monitor != nullptr) plan.folder.write_spec(plan.spec);
   announce(plan, device, group.ranks());
   if (monitor == nullptr) set_log_level(LogLevel::kWarning);  // Of the images that it reads.
 
@@ -132,7 +133,8 @@ void train_plan(Plan& plan, at::Device device, Group& group, Monitor* monitor) {
     model->to(device);
     if (teacher) teacher->to(device);
     run_loop(plan, *model, teacher.get(), group, monitor);
-  } catch (const c10::OutOfMemoryError&) {
+  } catch (const std::exception& error) {
+    if (!is_out_of_memory(error)) throw;
     const auto [height, width] = *plan.spec.data.image_size;
     refuse(
         "{} has too little free memory for this spec. Lower train.batch_size (now {}; "
@@ -147,15 +149,13 @@ void train_plan(Plan& plan, at::Device device, Group& group, Monitor* monitor) {
 TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Ranks& ranks) {
   const auto started = Monitor::Clock::now();
   const bool writes = ranks.rank == 0;
+  const auto restore = c10::make_scope_exit([level = log_level()] { set_log_level(level); });
   if (!writes) set_log_level(LogLevel::kError);  // Rank 0 says the same.
-  const int threads = at::get_num_threads();
-  const bool shares_cores = ranks.local_size > 1 && std::getenv("OMP_NUM_THREADS") == nullptr;
-  if (shares_cores) at::set_num_threads(std::max(1, threads / ranks.local_size));
-  const auto restore = c10::make_scope_exit([&] {
-    if (!writes) set_log_level(LogLevel::kInfo);
-    if (shares_cores) at::set_num_threads(threads);
-  });
-
+  const KeptSettings settings;
+  honour_cpu_quota();
+  if (ranks.local_size > 1 && std::getenv("OMP_NUM_THREADS") == nullptr) {
+    at::set_num_threads(std::max(1, at::get_num_threads() / ranks.local_size));
+  }
   const at::Device device = open_rank_device(spec.device, ranks);
   Group group(ranks, device, spec.train.peer_timeout);
   const RunFolder folder{options.run_dir};
@@ -172,9 +172,10 @@ TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Rank
   std::optional<Monitor> monitor;
   if (writes) {
     monitor.emplace(plan, options.callback, ranks.size, started);
-    if (plan.resumed && plan.state.best_step == plan.state.step) mend_best(folder, *plan.resumed);
+    if (plan.resumed) mend_best(folder, plan.resumed->checkpoint, plan.state);
   }
-  if (is_finished(plan)) {
+  if (is_finished(plan) && !plan.state.unscored) {
+    if (writes && plan.resumed->file != folder.last()) link_file(plan.resumed->file, folder.last());
     log_info("{} is finished; a larger train.steps takes it further", folder.path.string());
   } else {
     train_plan(plan, device, group, monitor ? &*monitor : nullptr);
@@ -193,7 +194,7 @@ TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Rank
     log_line(LogLevel::kError, fmt::format("rank {}: {}", ranks.rank, error.what()));
     std::_Exit(2);
   } catch (const std::exception& error) {
-    log_line(LogLevel::kError, error.what());
+    log_line(LogLevel::kError, cause_of(error));
     std::_Exit(1);
   }
 }
@@ -204,6 +205,13 @@ TrainResult train(const Spec& spec, const TrainOptions& options) {
   if (options.run_dir.empty()) refuse("training needs a run folder");
   const Ranks ranks = ranks_from_environment();
   if (!ranks.meeting_file.empty()) train_and_exit(spec, options, ranks);
+  if (ranks.size > 1 && options.gpus > 1 && options.gpus != ranks.local_size) {
+    refuse(
+        "--gpus is {0}, but a launcher has started this as one of {1} ranks, with {2} on this "
+        "machine; have it start {0} on each (--nproc-per-node, --ntasks-per-node, "
+        "LOCAL_WORLD_SIZE), or leave --gpus out",
+        options.gpus, ranks.size, ranks.local_size);
+  }
   if (ranks.size > 1 || options.gpus <= 1) return train_rank(spec, options, ranks);
   const LocalRanks local(options.gpus);
   return train_rank(spec, options, local.ranks());

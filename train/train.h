@@ -39,8 +39,9 @@ struct TrainResult {
   std::map<std::string, double> figures;  // Of the last evaluation.
 };
 
-/// Trains `spec`'s task into a run folder. While it runs, SIGINT and SIGTERM save and stop.
-/// Under torchrun or Slurm every rank calls it.
+/// Trains `spec`'s task into a run folder. While it runs, SIGINT, SIGTERM and a hang-up save and
+/// stop. It leaves signal handlers, LibTorch's flags, its threads and its current stream as they
+/// were. Under torchrun or Slurm every rank calls it.
 TrainResult train(const Spec& spec, const TrainOptions& options);
 
 }  // namespace maskwright

@@ -26,15 +26,11 @@ void Validator::copy_weights(const Model& model, const Optimizer& optimizer) {
     Checkpoint checkpoint = to_checkpoint(model);
     checkpoint.spec.device = model.device().str();  // This rank's GPU, not the first one.
     if (!plan_.val_set) checkpoint.spec.evaluate.max_images = kImagesWithoutVal;
-    copy_ = load_model(checkpoint);
-    copy_->to(model.device());
+    const std::shared_ptr<Model> copy = load_model(checkpoint);
+    copy->to(model.device());
+    copy_ = copy;
   }
   assign_weights(*copy_, scored_weights(model, optimizer));
-  // Statistics that are not synchronized differ between ranks, and rank 0's are the ones saved.
-  for (const Tensor& buffer : copy_->buffers()) {
-    if (group_.ranks().rank > 0) buffer.zero_();
-    group_.sum(buffer);
-  }
 }
 
 double Validator::mean_loss() {
@@ -58,31 +54,47 @@ std::optional<std::map<std::string, double>> Validator::score(const Model& model
                                                               const Optimizer& optimizer) {
   const at::NoGradGuard no_gradients;
   const Ranks& ranks = group_.ranks();
-  copy_weights(model, optimizer);
+  // Whether `work` succeeded on every rank.
+  const auto succeeds = [&](const std::function<void()>& work) {
+    std::string fault;
+    try {
+      work();
+    } catch (const std::exception& error) {
+      if (dynamic_cast<const InputError*>(&error) == nullptr && !is_out_of_memory(error)) throw;
+      fault = is_out_of_memory(error)
+                  ? "there is too little memory for it; lower evaluate.batch_size"
+                  : error.what();
+    }
+    for (const std::string& message : group_.gather(fault)) {
+      if (message.empty()) continue;
+      if (ranks.rank == 0) log_warning("step {} is not scored: {}", plan_.state.step, message);
+      return false;
+    }
+    return true;
+  };
+  if (!succeeds([&] { copy_weights(model, optimizer); })) return std::nullopt;
+  // Statistics that are not synchronized differ between ranks, and rank 0's are the ones saved.
+  for (const Tensor& buffer : copy_->buffers()) {
+    if (ranks.rank > 0) buffer.zero_();
+    group_.sum(buffer);
+  }
   std::string share;
-  std::string fault;
-  try {
+  const auto predict = [&] {
     share = evaluate_share(*make_predictor(*copy_, *plan_.spec.evaluate.batch_size), dataset(),
                            ranks.rank, ranks.size);
-  } catch (const InputError& error) {
-    fault = error.what();
-  } catch (const c10::OutOfMemoryError&) {
-    fault = "the GPU has too little memory for it; lower evaluate.batch_size";
-  }
-  for (const std::string& message : group_.gather(fault)) {
-    if (message.empty()) continue;
-    if (ranks.rank == 0) log_warning("step {} is not scored: {}", plan_.state.step, message);
-    return std::nullopt;
-  }
+  };
+  if (!succeeds(predict)) return std::nullopt;
   const std::vector<std::string> shares = group_.gather(share);
 
   std::map<std::string, double> figures;
-  if (ranks.rank == 0) {
+  const auto conclude = [&] {
+    if (ranks.rank > 0) return;
     evaluation_ = merge_shares(shares, dataset());
     figures.insert(evaluation_.figures.begin(), evaluation_.figures.end());
     if (plan_.val_set) figures["val_loss"] = mean_loss();
     std::erase_if(figures, [](const auto& figure) { return !std::isfinite(figure.second); });
-  }
+  };
+  if (!succeeds(conclude)) return std::nullopt;
   return nlohmann::json::parse(group_.gather(nlohmann::json(figures).dump()).front())
       .get<std::map<std::string, double>>();
 }
@@ -97,7 +109,7 @@ void Validator::write_report() const {
     maskwright::write_report(plan_.folder.report(), evaluation_, dataset(),
                              {.title = title, .metrics = plan_.folder.metrics()});
   } catch (const std::exception& error) {
-    log_warning("the report was not written: {}", error.what());
+    log_warning("the report was not written: {}", cause_of(error));
   }
 }
 

@@ -8,12 +8,15 @@
 #include <maskwright/data/coco.h>
 #include <maskwright/data/faults.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/image_output.h>
 #include <maskwright/data/parallel.h>
 #include <maskwright/data/shards/write.h>
 
 namespace maskwright::cli::tao {
 namespace fs = std::filesystem;
 namespace {
+
+constexpr const char* kMaskKind = "converted mask";
 
 struct ShardFlags : Verb {
   ConvertOptions options{.shards = 256};
@@ -61,17 +64,25 @@ void convert_to_masks(const MaskFlags& flags) {
   const size_t count = std::min(dataset.images.size(), flags.count > 0 ? flags.count : SIZE_MAX);
 
   std::vector<fs::path> files;
+  OutputGuard guard({.files = {flags.annotations}});
+  const fs::path log = flags.results_dir / "skipped_annotations_log.json";
+  const Recognizer is_log = [](std::string_view text) {
+    return text == "[]\n" || text.starts_with(R"([{"category": )");
+  };
+  guard.check_derived(log, is_log);
+  const Recognizer is_mask = image_of_kind(kMaskKind, is_recognized(log, is_log));
   std::map<fs::path, std::string> sources;
   std::vector<std::string> skipped;
   for (const ImageRecord& image : std::span(dataset.images).first(count)) {
     if (image.size().empty()) {
       refuse("{}: image {} has no width and height to make a mask of", dataset.name, image.id.text);
     }
-    files.push_back(flags.results_dir / mask_name(image));
+    files.push_back(fit_name(flags.results_dir / mask_name(image)));
     if (const auto [other, fresh] = sources.emplace(files.back(), image.name); !fresh) {
       refuse("{}: {} and {} would share the mask {}; rename one", dataset.name, other->second,
              image.name, files.back().string());
     }
+    guard.check_derived(files.back(), is_mask);
     for (const Object& object : dataset.objects_of(image)) {
       (void)pixel_value(dataset, dataset.classes[object.category]);  // Before any file is written.
       if (object.outline.kind != MaskKind::kNone) continue;
@@ -81,10 +92,10 @@ void convert_to_masks(const MaskFlags& flags) {
                              {"error", to_json("no segmentation")}}));
     }
   }
-  parallel_for(count,
-               [&](size_t i) { write_image(files[i], paint_mask(dataset, dataset.images[i])); });
-  write_file(flags.results_dir / "skipped_annotations_log.json",
-             fmt::format("[{}]\n", fmt::join(skipped, ",\n")));
+  parallel_for(count, [&](size_t i) {
+    write_image(files[i], paint_mask(dataset, dataset.images[i]), kMaskKind);
+  });
+  write_file(log, fmt::format("[{}]\n", fmt::join(skipped, ",\n")));
   log_info("wrote {} masks to {}; skipped {} annotations", count, flags.results_dir.string(),
            skipped.size());
 }
@@ -108,6 +119,7 @@ void describe_shard_convert(CLI::App& app) {
       ->capture_default_str();
   app.add_flag("--include_masks")->description("Always on, as in TAO");
   app.callback([flags] {
+    flags->also_read = {flags->options.annotations};
     flags->run("Conversion", [&](StatusLog& /*status*/) { convert_to_shards(flags->options); });
   });
 }
@@ -120,6 +132,7 @@ void describe_mask_convert(CLI::App& app) {
   app.add_option("-r,--results_dir", flags->results_dir, "The folder for the masks")->required();
   app.add_option("-n,--num_files", flags->count, "Convert only the first so many images");
   app.callback([flags] {
+    flags->also_read = {flags->annotations};
     flags->run("Conversion", [&](StatusLog& /*status*/) { convert_to_masks(*flags); });
   });
 }

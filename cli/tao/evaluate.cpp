@@ -11,9 +11,9 @@
 namespace maskwright::cli::tao {
 namespace {
 
-struct Flags : Verb {
-  std::filesystem::path model;
-};
+using Flags = Verb;
+
+constexpr const char* kUnetResults = "results_tlt.json";
 
 struct PixelMetric {
   double PixelFigures::*figure;
@@ -58,7 +58,7 @@ void report_unet(const Flags& flags, const Predictor& predictor, const Confusion
     classes.push_back(fmt::format("{}: {{{}}}", python_string(name), fmt::join(figures, ", ")));
   }
   // TAO's file is one JSON string that holds a Python dict.
-  write_file(flags.results_dir / "results_tlt.json",
+  write_file(flags.results_dir / kUnetResults,
              to_json(fmt::format("{{{}}}", fmt::join(classes, ", "))));
   for (const PixelMetric& metric : kPixelMetrics) {
     fmt::print("{}: {}\n", metric.printed, python_number(confusion.mean(metric.figure)));
@@ -69,13 +69,17 @@ void report_unet(const Flags& flags, const Predictor& predictor, const Confusion
 }
 
 void run_evaluate(const Flags& flags, StatusLog& status) {
-  const std::unique_ptr<Predictor> predictor = flags.open_model(flags.model);
+  const std::unique_ptr<Predictor> predictor = flags.open_model();
   const Spec& spec = predictor->spec();
   if (!is_given(spec.data.val)) refuse("the spec names no validation data to score on");
+  if (flags.is_unet()) {
+    OutputGuard(origins_of(spec))
+        .check_derived(flags.results_dir / kUnetResults, starting_with("\"{'"));
+  }
   const Evaluation evaluation =
       evaluate(*predictor, load_dataset(spec, spec.data.val, {.classes = predictor->classes()}),
                {.progress = log_progress()});
-  log_line(LogLevel::kInfo, format_table(evaluation));
+  log_table(format_table(evaluation));
   if (flags.is_unet()) {
     report_unet(flags, *predictor, evaluation.confusion, status);
     return;

@@ -1,5 +1,6 @@
 #include <maskwright/cli/open_model.h>
 #include <maskwright/cli/tao/verb.h>
+#include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/export/export.h>
 
@@ -8,8 +9,8 @@ namespace fs = std::filesystem;
 namespace {
 
 struct Flags : Verb {
-  fs::path model;
   fs::path output;
+  bool no_verify = false;
   ExportOptions options;
   std::string data_type = "fp32";
   int batches = 10;
@@ -26,6 +27,9 @@ ExportOptions options_from(const Flags& flags) {
     options.output.replace_extension();
   }
   if (options.output.extension() != ".onnx") options.output += ".onnx";
+  options.output = fit_name(options.output);
+  options.verify = !flags.no_verify;
+  options.calibration.default_cache_file = "cal.bin";
   if (flags.data_type == "fp16") options.data_type = DataType::kFp16;
   if (flags.data_type == "int8") options.data_type = DataType::kInt8;
   if (flags.static_batch > 0) options.batch_size = flags.static_batch;
@@ -60,7 +64,6 @@ void describe_export(CLI::App& app, TaskKind task) {
   flags->add_flags(app, task);
   flags->add_spec(app, "-e,--experiment_spec");
   flags->workspace_bytes = int64_t{flags->is_unet() ? 1 : 2} << 30;
-  options.calibration.cache_file = "cal.bin";
   const CLI::Range count(1, 32768);
 
   app.add_option("-m,--model", flags->model, "The checkpoint")->required();
@@ -79,8 +82,9 @@ void describe_export(CLI::App& app, TaskKind task) {
   app.add_option("--target_opset", options.opset, "16 or 17");
   app.add_option("--cal_image_dir", options.calibration.images,
                  "Images for INT8, if not the training set");
-  app.add_option("--cal_cache_file", options.calibration.cache_file, "TensorRT's calibration cache")
-      ->capture_default_str();
+  app.add_option("--cal_cache_file", options.calibration.cache_file,
+                 "TensorRT's calibration cache; cal.bin by default");
+  app.add_flag("--no_verify", flags->no_verify, "Do not run the file beside the checkpoint");
   app.add_option("--cal_json_file", options.calibration.json_file, "Also write the ranges as JSON");
   app.add_option("--batches", flags->batches, "Batches to calibrate on")
       ->check(count)

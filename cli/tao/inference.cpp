@@ -7,7 +7,6 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/value.h>
 #include <maskwright/data/image.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/data/semantic/semantic.h>
 #include <maskwright/eval/inference.h>
 #include <maskwright/eval/run_inference.h>
@@ -17,7 +16,6 @@ namespace fs = std::filesystem;
 namespace {
 
 struct Flags : Verb {
-  fs::path model;
   fs::path images;
   fs::path class_map;
   double threshold = 0.6;
@@ -69,11 +67,13 @@ void set_up_mask_rcnn(const Flags& flags, const Predictor& predictor, InferenceO
   options.draw.threshold = flags.threshold;
   options.draw.masks = flags.include_mask;
   if (!flags.class_map.empty()) options.classes = renamed(predictor.classes(), flags.class_map);
-  options.on_image = [&](const fs::path& name, const cv::Mat& image, const Prediction& prediction) {
-    write_file(flags.results_dir / "labels" / fs::path(name).replace_extension(".json"),
-               label_json(name, image.size(), prediction.detections, predictor.classes(),
-                          flags.threshold));
-  };
+  options.also_read = {flags.class_map};
+  options.side_files = {
+      "labels", ".json",
+      [](std::string_view text) { return text == "[]\n" || text.starts_with(R"([{"area": )"); },
+      [&](const fs::path& name, cv::Size size, const Prediction& prediction) {
+        return label_json(name, size, prediction.detections, predictor.classes(), flags.threshold);
+      }};
 }
 
 void set_up_unet(const Flags& flags, const Predictor& predictor, InferenceOptions& options) {
@@ -86,16 +86,14 @@ void set_up_unet(const Flags& flags, const Predictor& predictor, InferenceOption
   options.overlays = "vis_overlay_tlt";
   options.draw.opacity = 0.5;
   const bool black_and_white = spec.model.input_channels == 1 && predictor.classes().size() == 2;
-  options.on_image = [&flags, black_and_white](const fs::path& name, const cv::Mat& /*image*/,
-                                               const Prediction& prediction) {
-    write_image(flags.results_dir / "mask_labels_tlt" / fs::path(name).replace_extension(".png"),
-                prediction.labels * (black_and_white ? 255 : 1));
-  };
+  options.masks = "mask_labels_tlt";
+  options.mask_factor = black_and_white ? 255 : 1;
+  OutputGuard(origins_of(spec)).check_derived(flags.results_dir / kClassMapping, is_class_mapping);
   write_class_mapping(flags.results_dir, spec, predictor.classes());
 }
 
 void infer(const Flags& flags) {
-  const std::unique_ptr<Predictor> predictor = flags.open_model(flags.model);
+  const std::unique_ptr<Predictor> predictor = flags.open_model();
   InferenceOptions options{.output = flags.results_dir, .masks = {}, .results = {}, .index = {}};
   (flags.is_unet() ? set_up_unet : set_up_mask_rcnn)(flags, *predictor, options);
   const InferenceSummary summary = run_inference(*predictor, options);
@@ -126,7 +124,10 @@ void describe_inference(CLI::App& app, TaskKind task) {
         ->capture_default_str();
     app.add_flag("--include_mask", flags->include_mask, "Draw masks as well as boxes");
   }
-  app.callback([flags] { flags->run("Inference", [&](StatusLog& /*status*/) { infer(*flags); }); });
+  app.callback([flags] {
+    flags->also_read = {flags->class_map};
+    flags->run("Inference", [&](StatusLog& /*status*/) { infer(*flags); });
+  });
 }
 
 }  // namespace maskwright::cli::tao

@@ -6,7 +6,6 @@ namespace maskwright::cli::tao {
 namespace {
 
 struct Flags : Verb {
-  std::filesystem::path model;
   std::filesystem::path output;
   PruneOptions options;
 };
@@ -16,6 +15,7 @@ void run_prune(const Flags& flags, StatusLog& status) {
   if (!flags.is_unet()) refuse_to_overwrite(file);
   const Checkpoint checkpoint = read_checkpoint(flags.model);
   flags.check_task(checkpoint.spec, flags.model);
+  OutputGuard(flags.inputs()).check_named(file);
   const PruneResult result = prune(checkpoint, flags.options);
   write_checkpoint(file, result.checkpoint);
 
@@ -39,7 +39,8 @@ void describe_prune(CLI::App& app, TaskKind task) {
   app.add_option("--results_dir", flags->results_dir, "The folder for status.json");
   if (flags->is_unet()) {
     app.add_option("-o,--output_file", flags->output, "The pruned checkpoint")->required();
-    app.add_option("-e,--experiment_spec_path")->description("Not needed: the model has its spec");
+    app.add_option("-e,--experiment_spec_path", flags->spec, "Not needed: the model has its spec")
+        ->expected(0, 1);
   } else {
     app.add_option("-o,--output_dir", flags->output, "The folder for model.tlt")->required();
   }

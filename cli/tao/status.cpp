@@ -5,13 +5,16 @@
 #include <fstream>
 
 #include <maskwright/cli/tao/status.h>
+#include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/output_guard.h>
+#include <maskwright/core/text.h>
 
 namespace maskwright::cli::tao {
 
 std::string to_json(std::string_view text) {
   std::string quoted = "\"";
-  for (const char c : text) {
+  for (const char c : to_utf8(text)) {
     const auto byte = static_cast<unsigned char>(c);
     if (c == '"' || c == '\\') quoted += '\\';
     quoted += byte < 0x20 ? fmt::format("\\u{:04x}", byte) : std::string(1, c);
@@ -33,10 +36,13 @@ std::string to_json(const JsonObject& object) {
 
 StatusLog::StatusLog(const std::filesystem::path& folder) {
   if (folder.empty()) return;
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) refuse("{}: cannot make this folder: {}", folder.string(), error.message());
   file_ = folder / "status.json";
+  // TAO's own is as good as ours to add to.
+  OutputGuard().check_derived(file_, [](std::string_view text) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    return line.starts_with('{') && line.find(R"("verbosity": )") != std::string_view::npos;
+  });
+  make_folder(folder);
 }
 
 void StatusLog::write(std::string_view status, std::string_view message, JsonObject fields) const {
@@ -54,7 +60,7 @@ void StatusLog::write(std::string_view status, std::string_view message, JsonObj
   if (!kpi.empty()) fields["kpi"] = to_json(kpi);
   if (!categorical.empty()) fields["categorical"] = to_json(categorical);
   if (!(std::ofstream(file_, std::ios::app) << to_json(fields) + '\n' << std::flush)) {
-    log_warning("{}: cannot write", file_.string());
+    log_warning("{}: cannot write: {}", file_.string(), std::generic_category().message(errno));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <maskwright/core/checkpoint.h>
 #include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/train/run/ranks.h>
 #include <maskwright/train/train.h>
 
@@ -17,11 +18,19 @@ struct Flags : Verb {
   std::string model_name = "model";
 };
 
+constexpr const char* kMonitor = "monitor.json";
+
+/// A model that TAO itself trained has such a name too.
+bool is_our_model(std::string_view contents) {
+  return contents.size() > 8 && contents[8] == '{' &&
+         contents.find(R"("maskwright_version")") != std::string_view::npos;
+}
+
 /// Turns the trainer's progress into TAO's status lines and checkpoint names.
 class EpochReporter {
  public:
-  EpochReporter(const Flags& flags, const TrainSpec& train, StatusLog& status)
-      : flags_(flags), train_(train), status_(status) {}
+  EpochReporter(const Flags& flags, const TrainSpec& train, StatusLog& status, OutputGuard& guard)
+      : flags_(flags), train_(train), status_(status), guard_(guard) {}
 
   void on_progress(const Progress& progress) {
     if (progress.kind == Progress::Kind::kTraining) on_training(progress);
@@ -82,7 +91,7 @@ class EpochReporter {
     if (flags_.is_unet()) {
       line["mini_batch_loss"] = to_json(value("loss"));
       line["running_average_loss"] = to_json(loss_sum_ / static_cast<double>(lines_));
-      write_file(flags_.results_dir / "monitor.json", to_json(line));
+      write_file(flags_.results_dir / kMonitor, to_json(line));
     } else {
       status_.graphical["learning_rate"] = to_json(value("learning_rate"));
     }
@@ -91,8 +100,10 @@ class EpochReporter {
 
   void on_checkpoint(const Progress& progress) const {
     const auto name = [&](const char* unit, int64_t count) {
-      link_file(progress.checkpoint,
-                flags_.results_dir / fmt::format("model.{}-{}.tlt", unit, count));
+      const fs::path file = flags_.results_dir / fmt::format("model.{}-{}.tlt", unit, count);
+      if (guard_.may_replace(file, is_our_model)) return link_file(progress.checkpoint, file);
+      log_warning("{}: is not this run's, so it is kept; the new weights are in {}", file.string(),
+                  progress.checkpoint.string());
     };
     // The last epoch may be a short one. A script still names its model after num_epochs.
     const bool last = progress.step >= progress.steps;
@@ -104,6 +115,7 @@ class EpochReporter {
   const Flags& flags_;
   const TrainSpec& train_;
   StatusLog& status_;
+  OutputGuard& guard_;
   Clock::time_point started_;
   int64_t first_step_ = 0;
   int64_t reported_epoch_ = 0;
@@ -119,7 +131,17 @@ void run_train(Flags& flags, StatusLog& status) {
     flags.overrides.insert(flags.overrides.begin(), "model.pretrained=" + flags.pretrained);
   }
   const Spec spec = flags.load_spec();
-  EpochReporter reporter(flags, spec.train, status);
+  Origins inputs = origins_of(spec);
+  inputs.files.insert(inputs.files.end(), {spec.model.pretrained, spec.train.distill.teacher});
+  OutputGuard guard(std::move(inputs));
+  const fs::path model = fit_name(folder / "weights" / (flags.model_name + ".tlt"));
+  const bool trained_before = is_recognized(model, is_our_model);
+  if (writes_unet_files) {
+    guard.check_derived(model, is_our_model);
+    guard.check_derived(folder / kMonitor, starting_with(R"({"ETA": )"));
+    guard.check_derived(folder / kClassMapping, is_class_mapping);
+  }
+  EpochReporter reporter(flags, spec.train, status, guard);
   const TrainResult result = train(spec, {folder, flags.gpus, [&](const Progress& progress) {
                                             reporter.on_progress(progress);
                                             return true;
@@ -129,8 +151,19 @@ void run_train(Flags& flags, StatusLog& status) {
         fmt::format("stopped and saved at step {}; the same command resumes", result.step));
   }
   if (!writes_unet_files) return;
-  link_file(result.last, folder / "weights" / (flags.model_name + ".tlt"));
-  write_file(folder / "experiment_spec.txt", read_file(flags.spec));
+  // The copy of the spec was written just after the model, unless the user has changed it since.
+  const fs::path copy = folder / "experiment_spec.txt";
+  const bool replaces_copy = guard.may_replace(copy, [&](std::string_view /*contents*/) {
+    return trained_before &&
+           std::chrono::abs(fs::last_write_time(copy) - fs::last_write_time(model)) <
+               std::chrono::seconds(10);
+  });
+  link_file(result.last, model);
+  if (replaces_copy) {
+    write_file(copy, read_file(flags.spec));
+  } else if (read_file(copy) != read_file(flags.spec)) {
+    log_warning("{}: is not this run's copy of its spec, so it is kept", copy.string());
+  }
   write_class_mapping(folder, spec, read_checkpoint_header(result.last).classes);
 }
 
@@ -150,8 +183,10 @@ void describe_train(CLI::App& app, TaskKind task) {
     app.add_option("-n,--model_name", flags->model_name, "The model becomes weights/NAME.tlt")
         ->capture_default_str();
   }
-  app.callback(
-      [flags] { flags->run("Training", [&](StatusLog& status) { run_train(*flags, status); }); });
+  app.callback([flags] {
+    flags->model = flags->pretrained;
+    flags->run("Training", [&](StatusLog& status) { run_train(*flags, status); });
+  });
 }
 
 }  // namespace maskwright::cli::tao

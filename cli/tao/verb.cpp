@@ -87,17 +87,37 @@ void Verb::run(const std::string& activity, const std::function<void(StatusLog&)
   if (launch_blocking) setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
   if (use_amp) overrides.insert(overrides.begin(), "precision=auto");
   const bool writes = ranks_from_environment().rank == 0;
-  if (writes && !log_file.empty()) log_to_file(log_file);
+  if (writes && !log_file.empty()) {
+    OutputGuard(fs::exists(log_file) ? inputs() : Origins()).check_named(log_file);
+    log_to_file(log_file);
+  }
 
   StatusLog status(writes ? results_dir : fs::path());
   status.write("STARTED", activity + " started.");
   try {
     work(status);
   } catch (const std::exception& error) {
-    status.write("FAILURE", error.what());
+    status.write("FAILURE", cause_of(error));
     throw;
   }
   status.write("SUCCESS", activity + " finished successfully.");
+}
+
+Origins Verb::inputs() const {
+  Origins all{.files = also_read};
+  all.files.insert(all.files.end(), {spec, model});
+  const LogLevel level = log_level();
+  set_log_level(LogLevel::kError);
+  try {
+    for (const Spec& found :
+         {is_checkpoint(model) ? read_checkpoint_header(model).spec : Spec(),
+          fs::is_regular_file(spec) ? maskwright::load_spec(spec, overrides) : Spec()}) {
+      std::ranges::copy(origins_of(found).data, std::back_inserter(all.data));
+    }
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the verb itself reports it.
+  }
+  set_log_level(level);
+  return all;
 }
 
 Spec Verb::load_spec() const {
@@ -106,7 +126,7 @@ Spec Verb::load_spec() const {
   return loaded;
 }
 
-std::unique_ptr<Predictor> Verb::open_model(const fs::path& model) const {
+std::unique_ptr<Predictor> Verb::open_model() const {
   std::unique_ptr<Predictor> predictor = cli::open_model({model, spec, overrides});
   check_task(predictor->spec(), model);
   return predictor;
@@ -116,18 +136,6 @@ void Verb::check_task(const Spec& found, const fs::path& file) const {
   if (found.task == task) return;
   refuse("{}: is for the other task; use maskwright {}", file.string(),
          is_unet() ? "mask_rcnn" : "unet");
-}
-
-void link_file(const fs::path& file, const fs::path& name) {
-  const fs::path folder = fs::absolute(name).parent_path();
-  const fs::path partial = folder / ("." + name.filename().string() + ".partial");
-  fs::create_directories(folder);
-  fs::remove(partial);
-  std::error_code no_links;
-  fs::create_hard_link(file, partial, no_links);
-  if (no_links) fs::copy_file(file, partial);
-  fs::rename(partial, name);
-  fs::remove(partial);  // It stays where both names were already one file.
 }
 
 void refuse_to_overwrite(const fs::path& file) {
@@ -148,6 +156,8 @@ std::vector<std::string> merged_names(const Spec& spec, const Classes& classes, 
   return names;
 }
 
+bool is_class_mapping(std::string_view contents) { return contents.starts_with(R"({"0": [")"); }
+
 void write_class_mapping(const fs::path& folder, const Spec& spec, const Classes& classes) {
   JsonObject mapping;
   for (size_t label = 0; label < classes.size(); ++label) {
@@ -155,7 +165,7 @@ void write_class_mapping(const fs::path& folder, const Spec& spec, const Classes
     for (std::string& name : names) name = to_json(name);
     mapping[std::to_string(label)] = fmt::format("[{}]", fmt::join(names, ", "));
   }
-  write_file(folder / "target_class_id_mapping.json", to_json(mapping));
+  write_file(folder / kClassMapping, to_json(mapping));
 }
 
 }  // namespace tao

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <maskwright/cli/tao/status.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/core/predictor.h>
 
 namespace maskwright::cli::tao {
@@ -19,6 +20,8 @@ struct Verb {
   std::filesystem::path spec;
   std::vector<std::string> overrides;
   std::filesystem::path results_dir;  // Holds status.json; empty writes none.
+  std::filesystem::path model;
+  std::vector<std::filesystem::path> also_read;  // Known once the flags are parsed.
   int gpus = 1;
   std::vector<std::string> gpu_index;  // With any overrides that follow them.
   bool use_amp = false;
@@ -36,8 +39,11 @@ struct Verb {
   /// Does `work` between a STARTED line and a SUCCESS or FAILURE line about `activity`.
   void run(const std::string& activity, const std::function<void(StatusLog&)>& work);
 
+  /// The files that the flags name as inputs, and all that the spec and the model among them name.
+  [[nodiscard]] Origins inputs() const;
+
   [[nodiscard]] Spec load_spec() const;
-  [[nodiscard]] std::unique_ptr<Predictor> open_model(const std::filesystem::path& model) const;
+  [[nodiscard]] std::unique_ptr<Predictor> open_model() const;
 
   /// Refuses a spec or a model of the other task.
   void check_task(const Spec& found, const std::filesystem::path& file) const;
@@ -46,9 +52,6 @@ struct Verb {
 /// Accepts a flag of TAO's that does nothing here, and says so and why when it is given.
 void add_idle_option(CLI::App& app, const std::string& names, const std::string& why);
 void add_idle_flag(CLI::App& app, const std::string& names, const std::string& why);
-
-/// Gives `file` a second name, replacing what had it.
-void link_file(const std::filesystem::path& file, const std::filesystem::path& name);
 
 /// TAO's prune and export never replace a file.
 void refuse_to_overwrite(const std::filesystem::path& file);
@@ -59,7 +62,10 @@ void refuse_to_overwrite(const std::filesystem::path& file);
 [[nodiscard]] std::vector<std::string> merged_names(const Spec& spec, const Classes& classes,
                                                     size_t label);
 
-/// Writes target_class_id_mapping.json into `folder`.
+inline constexpr const char* kClassMapping = "target_class_id_mapping.json";
+[[nodiscard]] bool is_class_mapping(std::string_view contents);
+
+/// Writes kClassMapping into `folder`.
 void write_class_mapping(const std::filesystem::path& folder, const Spec& spec,
                          const Classes& classes);
 

@@ -12,6 +12,7 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
+#include <maskwright/core/ops/settings.h>
 
 namespace maskwright {
 namespace {
@@ -73,6 +74,7 @@ at::Device open_gpu(int /*index*/) { return at::kCPU; }
 }  // namespace
 
 at::Device open_device(const std::string& name) {
+  honour_cpu_quota();
   if (name == "cpu" || (name == "auto" && gpu_count() == 0)) return at::kCPU;
   std::smatch parts;
   if (!std::regex_match(name, parts, std::regex("auto|cuda(?::([0-9]{1,3}))?"))) {

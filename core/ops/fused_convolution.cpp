@@ -1,6 +1,5 @@
-#include <atomic>
 
-#include <maskwright/core/log.h>
+#include <maskwright/core/ops/cudnn_fusion.h>
 #include <maskwright/core/ops/differentiable.h>
 #include <maskwright/core/ops/fused_convolution.h>
 #include <maskwright/core/ops/kernels/convolution.h>
@@ -70,30 +69,6 @@ Tensor multiply(const Tensor& x, const ConvWeights& cast, bool rectify) {
     at::mm_out(product, left, right);
   }
   return y;
-}
-
-// Undefined where cuDNN has no such kernel.
-Tensor cudnn_rectified(const Tensor& x, const ConvWeights& cast, const ConvGeometry& g,
-                       const Tensor& residual) {
-  static std::atomic<bool> supported = true;
-  if (!supported || !x.is_cuda() || g.transposed || g.groups != 1) return {};
-  const std::array<int64_t, 2> stride{g.stride, g.stride};
-  const std::array<int64_t, 2> padding{g.padding, g.padding};
-  const std::array<int64_t, 2> dilation{g.dilation, g.dilation};
-  try {
-    return residual.defined()
-               ? at::cudnn_convolution_add_relu(x, cast.weight, residual, 1, cast.bias, stride,
-                                                padding, dilation, 1)
-               : at::cudnn_convolution_relu(x, cast.weight, cast.bias, stride, padding, dilation,
-                                            1);
-  } catch (const c10::OutOfMemoryError&) {
-    throw;
-  } catch (const c10::Error& error) {
-    supported = false;
-    log_warning("cuDNN cannot fuse convolution and ReLU on this GPU, so they run apart ({})",
-                error.what_without_backtrace());
-    return {};
-  }
 }
 
 Tensor forward(const Tensor& x, const ConvWeights& cast, const ConvGeometry& g,

@@ -3,11 +3,14 @@
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
+
+#include <thread>
+
+#include <maskwright/core/ops/streams.h>
 #endif
 
 #include <deque>
 #include <mutex>
-#include <set>
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
@@ -29,11 +32,23 @@ std::string signature(const Arrays& inputs, int variant) {
   return text;
 }
 
+/// Graphs borrow their memory from a pool of LibTorch's own allocator.
+bool allocator_has_pools() {
+  static const bool native = [] {
+    const std::string name = c10::cuda::CUDACachingAllocator::name();
+    if (name != "native") {
+      log_warning("with the {} allocator there are no CUDA graphs, so the GPU runs more slowly", name);
+    }
+    return name == "native";
+  }();
+  return native;
+}
+
 class GpuRunner {
  public:
   GpuRunner(at::Device device, bool capture, StepRunner::Work work)
       : device_(device),
-        capture_(capture),
+capture_(capture && allocator_has_pools()),
         work_(std::move(work)),
         upload_stream_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device.index())) {}
 
@@ -52,13 +67,7 @@ class GpuRunner {
     call->inputs = inputs;
     upload(*call).block(stream);
 
-    const std::string key = signature(inputs, variant);
-    const bool capture = capture_ && stream != c10::cuda::getDefaultCUDAStream();
-    if (capture && !planned_.contains(key)) drop_graphs();
-    // cuDNN and cuBLAS choose their kernels in a first, plain run.
-    const Tensors outputs =
-        capture && planned_.contains(key) ? replay(key, call->uploaded) : work_(call->uploaded);
-    planned_.insert(key);
+    const Tensors outputs = work_on(signature(inputs, variant), call->uploaded);
 
     for (const auto& [name, tensor] : outputs) {
       const Array& array = call->outputs[name] = empty_array_like(tensor, host_allocator(device_));
@@ -115,8 +124,40 @@ class GpuRunner {
     }
   }
 
+  Tensors work_on(const std::string& key, const Tensors& inputs) {
+    const bool graphed =
+        capture_ && c10::cuda::getCurrentCUDAStream() != c10::cuda::getDefaultCUDAStream();
+    // cuDNN and cuBLAS choose their kernels in a plain run, and keep them for that thread alone.
+    const auto planner = planned_.find(key);
+    const bool seen = planner != planned_.end();
+    if (graphed && seen && planner->second == std::this_thread::get_id()) try_capture(key, inputs);
+    if (graphed && graphs_.contains(key)) return replay(key, inputs);
+    if (graphed) drop_graphs();
+    const bool moved = seen && planned_.contains(key);  // A refusal forgets the plans.
+    const ops::ChoiceScope choices(graphed && capture_ && choices_);
+    Tensors outputs = work_(inputs);
+    planned_[key] = std::this_thread::get_id();
+    if (graphed && moved) try_capture(key, inputs);  // The next call may be from yet another.
+    return outputs;
+  }
+
+  /// After a first refusal the work is planned again without conditional nodes.
+  void try_capture(const std::string& key, const Tensors& inputs) {
+    if (graphs_.contains(key)) return;
+    try {
+      std::unique_ptr<Graph> graph = capture(inputs);
+      graphs_[key] = std::move(graph);
+    } catch (const std::exception& error) {
+      if (is_out_of_memory(error)) throw;
+      capture_ = std::exchange(choices_, false);
+      planned_.clear();
+      log_warning("CUDA refused a graph of this work, so it {}: {:.300}",
+                  capture_ ? "is tried in a simpler form" : "runs more slowly without one",
+                  cause_of(error));
+    }
+  }
+
   Tensors replay(const std::string& key, const Tensors& inputs) {
-    if (!graphs_.contains(key)) graphs_[key] = capture(inputs);
     Graph& graph = *graphs_.at(key);
     for (const auto& [name, tensor] : inputs) graph.inputs.at(name).copy_(tensor);
     graph.graph.replay();
@@ -134,11 +175,12 @@ class GpuRunner {
     const auto pool =
         graphs_.empty() ? at::cuda::graph_pool_handle() : graphs_.begin()->second->graph.pool();
     made->graph.capture_begin(pool, cudaStreamCaptureModeRelaxed);
-    serve_every_capturing_stream(pool);
     try {
+      if (choices_) serve_every_capturing_stream(pool);
+      const ops::ChoiceScope choices(choices_);
       made->outputs = work_(made->inputs);
     } catch (...) {
-      abandon(made->graph);
+      abandon(made->graph, pool);
       throw;
     }
     made->graph.capture_end();
@@ -157,19 +199,27 @@ class GpuRunner {
     allocator::releasePool(device_.index(), pool);  // The graph has counted its use already.
   }
 
-  static void abandon(at::cuda::CUDAGraph& graph) {
-    try {
-      graph.capture_end();
-    } catch (const c10::Error&) {
-      cudaGetLastError();  // The fault that broke the capture is the one to report.
-    }
+  /// The fault that broke the capture is the one to report, not those that it causes here.
+  void abandon(at::cuda::CUDAGraph& graph, at::cuda::MempoolId_t pool) const {
+    const auto quietly = [](const auto& step) {
+      try {
+        step();
+        return true;
+      } catch (const c10::Error&) {
+        cudaGetLastError();
+        return false;
+      }
+    };
+    if (quietly([&] { graph.capture_end(); })) return;
+    quietly([&] { c10::cuda::CUDACachingAllocator::endAllocateToPool(device_.index(), pool); });
   }
 
   at::Device device_;
   bool capture_;
   StepRunner::Work work_;
   c10::cuda::CUDAStream upload_stream_;
-  std::set<std::string> planned_;
+  bool choices_ = true;
+  std::map<std::string, std::thread::id> planned_;
   std::map<std::string, std::unique_ptr<Graph>> graphs_;
   std::deque<std::shared_ptr<Call>> in_flight_;
 };

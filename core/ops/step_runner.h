@@ -11,7 +11,7 @@ namespace maskwright {
 /// Runs a function of fixed-shape tensors on batch after batch without waiting for the device.
 /// On a GPU, inputs go up on a stream of their own while the batch before still runs; with
 /// `capture`, the work for each set of shapes runs plainly once and from then on as one CUDA graph.
-/// Each call does the work exactly once.
+/// Each call does the work exactly once. If CUDA refuses the graph, it warns and goes on without.
 class StepRunner {
  public:
   using Work = std::function<Tensors(const Tensors& inputs)>;

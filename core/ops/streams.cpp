@@ -3,6 +3,8 @@
 #include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/util/ScopeExit.h>
+
+#include <utility>
 #endif
 
 #include <map>
@@ -90,9 +92,17 @@ void side_by_side([[maybe_unused]] at::Device device, const std::function<void()
   main();
 }
 
+namespace {
+thread_local bool choices_allowed = true;
+}
+
+ChoiceScope::ChoiceScope(bool allowed) : outer_(std::exchange(choices_allowed, allowed)) {}
+
+ChoiceScope::~ChoiceScope() { choices_allowed = outer_; }
+
 bool can_choose(at::Device device) {
 #ifdef MASKWRIGHT_CUDA
-  if (device.is_cuda()) return kernels::has_conditional_nodes();
+  if (device.is_cuda()) return choices_allowed && kernels::has_conditional_nodes();
 #endif
   return device.is_cpu();
 }

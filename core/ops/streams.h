@@ -14,6 +14,19 @@ void side_by_side(at::Device device, const std::function<void()>& aside,
 /// Whether `run_one_of` can be used: on the CPU, and on a GPU in a build with CUDA 13 or later.
 [[nodiscard]] bool can_choose(at::Device device);
 
+/// While it lives, `can_choose` is false for GPUs on this thread unless `allowed`. Outside a graph,
+/// or in one that CUDA refuses, choices would only cost time.
+class ChoiceScope {
+ public:
+  explicit ChoiceScope(bool allowed);
+  ~ChoiceScope();
+  ChoiceScope(const ChoiceScope&) = delete;
+  ChoiceScope& operator=(const ChoiceScope&) = delete;
+
+ private:
+  bool outer_;
+};
+
 /// Runs the case that `choice` names, an int32 scalar below `count`, without reading it back from a
 /// GPU: a CUDA graph holds all cases and chooses anew at each replay.
 ///

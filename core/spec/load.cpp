@@ -53,6 +53,7 @@ Spec load_spec(const fs::path& file, const std::vector<std::string>& overrides) 
   }
   builder.check();
   warn_of_idle_keys(spec);
+  spec.origins.files = {fs::absolute(file)};
   return spec;
 }
 
@@ -74,6 +75,7 @@ Spec parse_yaml_spec(const std::string& text, const fs::path& source) {
   SpecBuilder builder(spec);
   builder.read(parse_yaml(text, source.string()), {source.string(), {}});
   builder.check();
+  spec.origins.files = {fs::current_path() / source};
   return spec;
 }
 

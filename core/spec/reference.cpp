@@ -49,13 +49,15 @@ reverse. `data.val.annotations` stays beside `data.val.shards`, as the truth to 
 
 ## Pretrained weights
 
-A hub model is downloaded once, into the cache that the Hugging Face libraries use.
+A hub model, `OWNER/NAME` or `OWNER/NAME@REVISION`, is downloaded once, into the cache that the Hugging
+Face libraries use, and checked against the SHA-256 that the hub states. A download that breaks off is
+resumed, up to five times in a row.
 
 | Variable | Meaning |
 | --- | --- |
 | `HF_HUB_CACHE`, `HF_HOME`, `XDG_CACHE_HOME` | Where the cache is; `~/.cache/huggingface/hub` without them. |
 | `HF_ENDPOINT` | A mirror of the hub. |
-| `HF_TOKEN` | For private models; without it, the token that `hf auth login` saved. |
+| `HF_TOKEN`, `HF_TOKEN_PATH` | For private models; without them, the token that `hf auth login` saved. One that the hub rejects is left out, with a warning. |
 | `HF_HUB_OFFLINE=1` | Use the cache and never the network. |
 | `REQUESTS_CA_BUNDLE`, `CURL_CA_BUNDLE`, `SSL_CERT_FILE` | The certificates to trust. |
 )";

@@ -1,16 +1,10 @@
 #include <algorithm>
 
+#include <maskwright/core/text.h>
 #include <maskwright/data/check/summary.h>
 
 namespace maskwright {
 namespace {
-
-// Names come from the user's files, and a control character in one would steer the terminal.
-std::string printable(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](uint8_t c) { return c < ' ' || c == 0x7F; }, '?');
-  return text;
-}
 
 std::string describe_set(std::string_view role, const CheckedSet& set) {
   const Dataset& dataset = set.dataset;

@@ -16,25 +16,6 @@ namespace {
 constexpr auto kMaskSuffixes = std::to_array<std::string_view>(
     {"", "_mask", "-mask", "_label", "_labels", "_seg", "_segmentation", "_gt"});
 
-std::vector<fs::path> read_path_list(const fs::path& file) {
-  std::string text = read_file(file);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (text.find('\0') != std::string::npos) {
-    refuse("{}: is not UTF-8 text with one path a line", file.string());
-  }
-  std::ranges::replace(text, '\\', '/');
-  std::ranges::replace(text, '\r', '\n');
-  std::vector<fs::path> paths;
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) {
-    const size_t first = line.find_first_not_of(" \t\"");
-    if (first == std::string::npos) continue;
-    paths.push_back(file.parent_path() /
-                    line.substr(first, line.find_last_not_of(" \t\"") + 1 - first));
-  }
-  return paths;
-}
-
 bool lies_in(const fs::path& file, const fs::path& folder) {
   return !fs::absolute(file)
               .lexically_normal()

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include <maskwright/core/files.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/parallel.h>
 #include <maskwright/data/shards/example.h>
@@ -74,17 +75,24 @@ std::vector<std::filesystem::path> convert_to_shards(const ConvertOptions& optio
       load_dataset(Spec{}, {.annotations = options.annotations, .images = options.images});
   const size_t images = dataset.images.size();
   if (images == 0) refuse("{}: has no images to convert", dataset.name);
-  // Only decoding finds damage inside a file, which is far harder to mend once it is in a shard.
-  parallel_for(images, [&](size_t i) { (void)read_image(dataset.images[i]); });
   const int shards =
       options.shards > 0 ? options.shards : static_cast<int>((images - 1) / kImagesPerShard + 1);
 
-  RecordQueue queue(dataset, shards);
   std::vector<std::filesystem::path> files;
+  OutputGuard guard({.data = {{.annotations = options.annotations, .images = options.images}}});
   for (int shard = 0; shard < shards; ++shard) {
-    files.push_back(options.output / shard_name(tag, shard, shards));
+    files.push_back(fit_name(options.output / shard_name(tag, shard, shards)));
+    guard.check_derived(files.back(), [](std::string_view bytes) {
+      return bytes.find(kExactKey) != std::string_view::npos;
+    });
+  }
+  // Only decoding finds damage inside a file, which is far harder to mend once it is in a shard.
+  parallel_for(images, [&](size_t i) { (void)read_image(dataset.images[i]); });
+
+  RecordQueue queue(dataset, shards);
+  for (int shard = 0; shard < shards; ++shard) {
     size_t left = shard_length(shard, shards, images);
-    write_file(files.back(),
+    write_file(files[shard],
                [&] { return left-- > 0 ? std::optional(queue.next()) : std::nullopt; });
   }
   log_info("wrote {} images and {} objects to {}", images, dataset.objects.size(),

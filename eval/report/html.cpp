@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <maskwright/core/text.h>
 #include <maskwright/data/image.h>
 #include <maskwright/eval/report/html.h>
 #include <maskwright/eval/report/style.h>
@@ -36,7 +37,7 @@ Html picture(std::string_view label, std::string_view name, const cv::Mat& rgb) 
 
 Html text(std::string_view plain) {
   Html escaped;
-  for (const char c : plain) {
+  for (const char c : to_utf8(plain)) {
     if (std::string_view("&<>\"'").find(c) != std::string_view::npos) {
       escaped.markup += fmt::format("&#{};", static_cast<int>(c));
     } else {

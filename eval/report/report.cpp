@@ -43,6 +43,11 @@ Html gallery(size_t count, const std::function<Html(size_t)>& compare) {
 
 }  // namespace report
 
+bool is_report(std::string_view contents) {
+  return contents.substr(0, 1024).find(R"(<meta name="generator" content="Maskwright report )") !=
+         std::string_view::npos;
+}
+
 void write_report(const std::filesystem::path& file, const Evaluation& evaluation,
                   const Dataset& dataset, const ReportOptions& options) {
   const report::Subject subject{evaluation, dataset, report::read_history(options.metrics),

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 namespace maskwright {
 
@@ -18,5 +19,8 @@ struct ReportOptions {
 /// task. `dataset` is the one that was evaluated; only its worst images are decoded.
 void write_report(const std::filesystem::path& file, const Evaluation& evaluation,
                   const Dataset& dataset, const ReportOptions& options = {});
+
+/// Whether a file's contents are such a page.
+[[nodiscard]] bool is_report(std::string_view contents);
 
 }  // namespace maskwright

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/data/image.h>
 #include <maskwright/data/shards/tfrecord.h>
@@ -31,7 +32,7 @@ EventWriter::EventWriter(const std::filesystem::path& folder, int64_t first_step
   version.set_file_version("brain.Event:2");
   // TensorBoard reads the files whose names hold "tfevents", in the order of their names.
   file_ = folder / fmt::format("events.out.tfevents.{:.6f}.maskwright", version.wall_time());
-  std::filesystem::create_directories(folder);
+  make_folder(folder);
   stream_.open(file_, std::ios::binary);
   append(version.SerializeAsString());
 
@@ -58,7 +59,7 @@ void EventWriter::picture(const std::string& tag, int64_t step, const cv::Mat& p
 
 void EventWriter::append(const std::string& event) {
   if (!(stream_ << frame_record(event) << std::flush)) {
-    throw std::runtime_error(fmt::format("cannot write {}", file_.string()));
+    throw std::system_error(errno, std::generic_category(), file_.string() + ": cannot write");
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/export/onnx/builder.h>
+#include <maskwright/export/onnx/integrity.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -200,7 +201,7 @@ std::string Builder::finish(const std::map<std::string, std::string>& metadata) 
            model_->ByteSizeLong() / 1'000'000);
   }
   onnx::checker::check_model(*model_);
-  return model_->SerializeAsString();
+  return with_checksum(model_->SerializeAsString());
 }
 
 }  // namespace maskwright::exporting

@@ -1,14 +1,33 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <bit>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/seal.h>
+#include <maskwright/core/text.h>
 #include <maskwright/data/image.h>
 #include <maskwright/export/onnx/deepstream.h>
 
 namespace maskwright::exporting {
 namespace {
+
+constexpr const char* kConfigKind = "nvinfer config";
+constexpr const char* kCacheHeader = "TRT-8502-EntropyCalibration2\n";
+
+std::string labels_note(std::string_view labels) {
+  return fmt::format("# For the labels {:08x}; ", crc32_of(labels));
+}
+
+/// As release 0.1 wrote it, and still with the path that it asks the user to change.
+bool is_unsealed_config(std::string_view text) {
+  return text.starts_with("[property]\ngpu-id=0\ngie-unique-id=1\nonnx-file=") &&
+         (text.ends_with("custom-lib-path=libnvds_infercustomparser_tao.so\n\n[class-attrs-all]\n"
+                         "pre-cluster-threshold=0.5\n") ||
+          text.ends_with("order=1\nsegmentation-threshold=0.0\n") ||
+          text.ends_with("order=0\nsegmentation-threshold=0.5\n"));
+}
 
 /// nvinfer splits a line at semicolons, skips an empty one, and has no escapes.
 std::string label_line(const std::string& name, size_t label) {
@@ -114,7 +133,7 @@ std::string labels_text(const Description& description) {
 }
 
 std::string nvinfer_config(const Description& description, const OnnxModel& model,
-                           const ExportOptions& options) {
+                           const ExportOptions& options, std::string_view labels) {
   Config config(options.deepstream.config_file);
   config.set("gpu-id", 0);
   config.set("gie-unique-id", 1);
@@ -124,11 +143,28 @@ std::string nvinfer_config(const Description& description, const OnnxModel& mode
   describe_input(config, description);
   describe_precision(config, model, options);
   describe_outputs(config, description, model);
-  return config.text;
+  return sealed(config.text + "\n" + labels_note(labels), kConfigKind, "\n");
+}
+
+bool is_nvinfer_config(std::string_view text) {
+  return sealed_as(kConfigKind, is_unsealed_config)(text);
+}
+
+bool goes_with(std::string_view config, std::string_view labels) {
+  if (!is_unsealed_config(config)) return config.find(labels_note(labels)) != config.npos;
+  const bool sigmoid = config.ends_with("order=0\nsegmentation-threshold=0.5\n");
+  const auto lines = std::ranges::count(labels, '\n') - (sigmoid ? 1 : 0);
+  return config.find(fmt::format("\nnum-detected-classes={}\n", lines)) != config.npos &&
+         (labels.starts_with("BG\n") || config.find("network-type=3") == config.npos);
+}
+
+// TensorRT and TAO write the same first line, but do not end each name with its output's number.
+bool is_calibration_cache(std::string_view text) {
+  return text.starts_with(kCacheHeader) && (text == kCacheHeader || text.find(".0: ") != text.npos);
 }
 
 std::string calibration_cache(const std::map<std::string, float>& scales) {
-  std::string text = "TRT-8502-EntropyCalibration2\n";
+  std::string text = kCacheHeader;
   for (const auto& [name, scale] : scales) {
     text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(scale));
   }

@@ -15,7 +15,14 @@ namespace maskwright::exporting {
 
 /// The config of DeepStream's nvinfer element. `options` must name every file that is written.
 [[nodiscard]] std::string nvinfer_config(const Description& description, const OnnxModel& model,
-                                         const ExportOptions& options);
+                                         const ExportOptions& options, std::string_view labels);
+
+/// Whether these contents of a file are ours, and unchanged as far as that can be told.
+[[nodiscard]] bool is_nvinfer_config(std::string_view text);
+[[nodiscard]] bool is_calibration_cache(std::string_view text);
+
+/// Whether `labels` are those that were written with `config`.
+[[nodiscard]] bool goes_with(std::string_view config, std::string_view labels);
 
 /// TensorRT's calibration cache.
 [[nodiscard]] std::string calibration_cache(const std::map<std::string, float>& scales);

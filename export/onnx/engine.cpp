@@ -6,7 +6,9 @@
 #include <cstdio>
 #include <optional>
 
+#include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/text.h>
 #include <maskwright/export/onnx/engine.h>
 
 namespace maskwright::exporting {
@@ -80,7 +82,11 @@ void build_engine(const OnnxModel& model, const ExportOptions& options) {
     const std::optional<std::string> help = help_of(program);
     if (!help) continue;
     const bool strongly_typed = help->find("--stronglyTyped") != std::string::npos;
-    const std::filesystem::path partial = engine.string() + ".partial";
+    const std::filesystem::path folder = std::filesystem::is_other(engine)
+                                             ? std::filesystem::temp_directory_path()
+                                             : std::filesystem::absolute(engine).parent_path();
+    make_folder(folder);
+    const std::filesystem::path partial = partial_name(folder);
     const Command command = trtexec(program, model, options, partial, strongly_typed);
     log_info("running {}", for_shell(command));
     if (!run(command, STDERR_FILENO).value_or(false)) {
@@ -88,16 +94,18 @@ void build_engine(const OnnxModel& model, const ExportOptions& options) {
       throw std::runtime_error(
           fmt::format("trtexec could not build {}; its output is above", engine.string()));
     }
-    std::filesystem::rename(partial, engine);
+    link_file(partial, engine);
+    std::filesystem::remove(partial);
     log_info("wrote {}", engine.string());
     return;
   }
-  log_warning("trtexec is not installed here. On the device that will run the model, run:\n  {}",
-              for_shell(trtexec("trtexec", model, options, engine, true)));
-  if (options.data_type != DataType::kFp32) {
-    log_warning("or, with TensorRT 8:\n  {}",
-                for_shell(trtexec("trtexec", model, options, engine, false)));
-  }
+  const auto show = [&](const char* advice, bool strongly_typed) {
+    log_warning("{}", advice);
+    const Command command = trtexec("trtexec", model, options, engine, strongly_typed);
+    log_table("  " + printable(for_shell(command)), LogLevel::kWarning);
+  };
+  show("trtexec is not installed here. On the device that will run the model, run:", true);
+  if (options.data_type != DataType::kFp32) show("or, with TensorRT 8:", false);
 }
 
 }  // namespace maskwright::exporting

@@ -1,8 +1,8 @@
-#include <set>
 
 #include <maskwright/core/files.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/output_guard.h>
 #include <maskwright/export/onnx/deepstream.h>
 #include <maskwright/export/onnx/engine.h>
 #include <maskwright/export/onnx/outputs.h>
@@ -23,14 +23,9 @@ void check_numbers(const ExportOptions& options) {
   if (options.engine.workspace_mib < 1) refuse("--workspace must be at least 1 MiB");
 }
 
-void settle(fs::path& file, bool written, const fs::path& fallback) {
-  if (file.empty()) file = fallback;
-  if (!written) file.clear();
-}
-
 }  // namespace
 
-ExportOptions resolved(ExportOptions options) {
+ExportOptions resolved(ExportOptions options, const Spec& spec) {
   check_numbers(options);
   if (options.output.extension() != ".onnx") {
     refuse("{}: the name must end in .onnx", options.output.string());
@@ -42,24 +37,32 @@ ExportOptions resolved(ExportOptions options) {
   DeepStreamOptions& deepstream = options.deepstream;
   const bool int8 = options.data_type == DataType::kInt8;
   const fs::path folder = options.output.parent_path();
-  settle(calibration.cache_file, int8, fs::path(options.output).replace_extension(".cal.bin"));
-  settle(calibration.json_file, int8, {});
-  settle(deepstream.config_file, deepstream.enabled, folder / "nvinfer_config.txt");
-  settle(deepstream.labels_file, deepstream.enabled, folder / "labels.txt");
-
   // Calibration takes minutes, so what can be wrong with the files is found before it.
-  std::set<fs::path> seen;
-  for (const fs::path& file :
-       {options.output, calibration.cache_file, calibration.json_file, deepstream.config_file,
-        deepstream.labels_file, options.engine.file}) {
-    if (file.empty()) continue;
-    const fs::path whole = fs::absolute(file).lexically_normal();
-    if (!seen.insert(whole).second) refuse("{}: is named for two outputs", file.string());
-    std::error_code error;
-    if (fs::is_directory(whole, error)) refuse("{}: is a folder; name a file", file.string());
-    fs::create_directories(whole.parent_path(), error);
-    if (error) refuse("{}: cannot make its folder: {}", file.string(), error.message());
-  }
+  Origins inputs = origins_of(spec);
+  if (!calibration.images.empty()) inputs.data.push_back({.images = calibration.images});
+  OutputGuard guard(std::move(inputs));
+  const auto settle = [&](fs::path& file, bool written, const fs::path& fallback,
+                          const Recognizer& is_ours) {
+    if (!written) return file.clear();
+    if (!file.empty()) return guard.check_named(file);
+    file = fit_name(fallback);
+    guard.check_derived(file, is_ours);
+  };
+  guard.check_named(options.output);
+  guard.check_named(options.engine.file);
+  settle(calibration.cache_file, int8,
+         calibration.default_cache_file.empty()
+             ? fs::path(options.output).replace_extension(".cal.bin")
+             : calibration.default_cache_file,
+         is_calibration_cache);
+  settle(calibration.json_file, int8, {}, {});
+  settle(deepstream.config_file, deepstream.enabled, folder / "nvinfer_config.txt",
+         is_nvinfer_config);
+  settle(deepstream.labels_file, deepstream.enabled, folder / "labels.txt",
+         [&](std::string_view labels) {
+           return is_recognized(deepstream.config_file,
+                                [&](std::string_view config) { return goes_with(config, labels); });
+         });
   return options;
 }
 
@@ -74,8 +77,9 @@ void write_outputs(const OnnxModel& model, const Description& description,
   write(options.calibration.cache_file, calibration_cache(model.scales));
   write(options.calibration.json_file, calibration_json(model.scales));
   if (options.deepstream.enabled) {
-    write(options.deepstream.labels_file, labels_text(description));
-    write(options.deepstream.config_file, nvinfer_config(description, model, options));
+    const std::string labels = labels_text(description);
+    write(options.deepstream.config_file, nvinfer_config(description, model, options, labels));
+    write(options.deepstream.labels_file, labels);
   }
   if (!options.engine.file.empty()) build_engine(model, options);
 }

@@ -5,8 +5,9 @@
 
 namespace maskwright::exporting {
 
-/// Checks `options`, names every file that will be written and no other, and makes their folders.
-[[nodiscard]] ExportOptions resolved(ExportOptions options);
+/// Checks `options`, and names every file that will be written and no other. Refuses if one would
+/// replace what `spec` came from, or a file of the user's that they did not name.
+[[nodiscard]] ExportOptions resolved(ExportOptions options, const Spec& spec);
 
 /// Writes the model and the files that go with it, each whole or not at all, then the engine.
 void write_outputs(const OnnxModel& model, const Description& description,

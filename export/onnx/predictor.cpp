@@ -2,6 +2,7 @@
 
 #include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
+#include <maskwright/export/onnx/integrity.h>
 #include <maskwright/export/onnx/runtime.h>
 #include <maskwright/export/onnx_predictor.h>
 
@@ -48,7 +49,9 @@ std::unique_ptr<Predictor> make_predictor(std::string_view bytes,
 }  // namespace exporting
 
 std::unique_ptr<Predictor> make_onnx_predictor(const std::filesystem::path& file) {
-  return exporting::make_predictor(read_file(file), file);
+  const std::string bytes = read_file(file);
+  exporting::check_integrity(bytes, file);
+  return exporting::make_predictor(bytes, file);
 }
 
 }  // namespace maskwright

@@ -1,3 +1,4 @@
+#include <maskwright/core/cores.h>
 #include <maskwright/core/log.h>
 #include <maskwright/export/onnx/runtime.h>
 #include <maskwright/export/onnx_predictor.h>
@@ -20,7 +21,6 @@ std::unique_ptr<exporting::Session> exporting::open_session(std::string_view /*b
 
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
-#include <opencv2/core.hpp>
 
 #include <cstdlib>
 #include <cstring>
@@ -105,7 +105,7 @@ class OrtModel : public Session {
     // An arena would hold on to about twice the memory that a run needs.
     check(api().DisableCpuMemArena(options.get()));
     check(api().DisableMemPattern(options.get()));
-    check(api().SetIntraOpNumThreads(options.get(), cv::getNumberOfCPUs()));
+    check(api().SetIntraOpNumThreads(options.get(), available_cores()));
     // Round where the file says and nowhere else: the fused INT8 kernels saturate on some CPUs.
     check(api().AddSessionConfigEntry(options.get(), "session.disable_quant_qdq", "1"));
     check(api().AddSessionConfigEntry(options.get(), "session.intra_op.allow_spinning", "0"));

@@ -1,7 +1,9 @@
 #include <opencv2/imgproc.hpp>
 
 #include <maskwright/core/log.h>
+#include <maskwright/data/faults.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/export/onnx/samples.h>
 
 namespace maskwright::exporting {
@@ -13,6 +15,17 @@ std::vector<ImageRecord> records_in(const std::filesystem::path& folder) {
     records.push_back({.name = file.string(), .bytes = {.file = file.string()}});
   }
   return records;
+}
+
+std::vector<ImageRecord> records_at_hand(const Spec& spec, const DataSource& source) {
+  try {
+    std::error_code unreachable;
+    if (std::filesystem::is_directory(source.images, unreachable)) return records_in(source.images);
+    Faults unheard(Faults::Mode::kGather);
+    return load_dataset(spec, source, {}, unheard).images;
+  } catch (const InputError&) {
+    return {};
+  }
 }
 
 std::vector<ImageRecord> spread(const std::vector<ImageRecord>& records, size_t limit) {
@@ -72,10 +85,8 @@ Samples Samples::for_calibration(const Spec& spec, const std::filesystem::path& 
 
 Samples Samples::at_hand(const Spec& spec, const std::filesystem::path& folder, int limit) {
   Samples samples(spec);
-  for (const auto& place : {folder, spec.data.val.images, spec.data.train.images}) {
-    std::error_code unreachable;
-    if (!std::filesystem::is_directory(place, unreachable)) continue;
-    for (const ImageRecord& record : spread(records_in(place), limit)) {
+  for (const DataSource& source : {spec.data.val, spec.data.train, DataSource{.images = folder}}) {
+    for (const ImageRecord& record : spread(records_at_hand(spec, source), limit)) {
       try {
         decode(record, spec.model.input_channels);
         samples.images_.push_back(record);

@@ -15,8 +15,8 @@ class Samples {
   /// Up to `limit`, spread evenly over `folder` or, if that is empty, over the training set.
   static Samples for_calibration(const Spec& spec, const std::filesystem::path& folder, int limit);
 
-  /// Up to `limit` readable ones from `folder` or the spec's folders. A checkpoint may be far from
-  /// its data, so where there are none it gives one generated picture.
+  /// Up to `limit` readable ones from the spec's data, or else from `folder`. A checkpoint may be
+  /// far from its data, so where there are none it gives one generated picture.
   static Samples at_hand(const Spec& spec, const std::filesystem::path& folder, int limit);
 
   [[nodiscard]] size_t size() const { return std::max<size_t>(images_.size(), 1); }

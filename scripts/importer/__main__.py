@@ -103,7 +103,12 @@ def checkpoint_bytes(model: Model, classes: list[Category], source: Path) -> byt
         "notes/imported_from": os.fsencode(source.name).decode(errors="replace"),
     }
     tensors = {name: tensor.contiguous() for name, tensor in model.weights.items()}
-    return safetensors.torch.save(tensors, metadata | {"checksum": checksum(tensors, metadata)})
+    data = safetensors.torch.save(tensors, metadata | {"checksum": checksum(tensors, metadata)})
+    # With sorted keys, as Maskwright writes them, a wrong checksum means damage and not an edit.
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.dumps(json.loads(data[8:end]), sort_keys=True, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    return len(header).to_bytes(8, "little") + header + data[end:]
 
 
 def settle_options(model: Model, overrides: Options) -> None:

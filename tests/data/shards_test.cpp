@@ -5,6 +5,7 @@
 
 #include <maskwright/data/coco.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/image_output.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/runs.h>
@@ -105,7 +106,7 @@ void check_same(const Dataset& a, const Dataset& b) {
 ConvertOptions small_set(const TemporaryFolder& folder) {
   std::string images;
   for (int i = 0; i < 5; ++i) {
-    write_image(folder / fmt::format("{}.png", i), {8, 16, CV_8UC3, cv::Scalar::all(i)});
+    write_image(folder / fmt::format("{}.png", i), {8, 16, CV_8UC3, cv::Scalar::all(i)}, "test");
     images += fmt::format(R"({}{{"id": "p{}", "file_name": "{}.png"}})", i ? "," : "", i, i);
   }
   const auto file = folder.write("set.json", R"({"images": [)" + images + R"(],
@@ -134,7 +135,7 @@ TEST_CASE("shards give the very data set that their COCO file gives", "[shards]"
   check_same(read(options.output / "set*"), read_json(options));
 }
 
-TEST_CASE("real COCO annotations survive shards", "[shards]") {
+TEST_CASE("real COCO annotations survive shards", "[shards][shared]") {
   const auto data = testing::shared("data/coco-mini");
   if (!data) return;
   const TemporaryFolder folder;
@@ -143,7 +144,7 @@ TEST_CASE("real COCO annotations survive shards", "[shards]") {
   check_same(read(folder / "val-*.tfrecord"), read_json(options));
 }
 
-TEST_CASE("a shard that TensorFlow wrote equals the COCO file it came from", "[shards]") {
+TEST_CASE("a shard that TensorFlow wrote equals the COCO file it came from", "[shards][shared]") {
   const auto data = testing::shared("data/tfrecords");
   if (!data) return;
   Faults faults;

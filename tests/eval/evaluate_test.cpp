@@ -5,6 +5,7 @@
 #include <maskwright/core/error.h>
 #include <maskwright/core/random.h>
 #include <maskwright/data/coco.h>
+#include <maskwright/data/image_output.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/runs.h>
@@ -54,7 +55,7 @@ Dataset make_dataset(const TemporaryFolder& folder, const Classes& classes, int 
     const std::vector<Ellipse> ellipses{{{40 + i, 45}, {30, 24 + i}, 0},
                                         {{110, 110}, {22 + i, 33}, i % 2}};
     const std::string name = fmt::format("{}.png", i);
-    write_image(folder / "images" / name, paint(size, ellipses));
+    write_image(folder / "images" / name, paint(size, ellipses), "test");
     dataset.images.push_back(
         {{std::to_string(100 - i)}, name, size.height, size.width, {folder / "images" / name}});
     for (const Ellipse& one : ellipses) {
@@ -232,7 +233,7 @@ TEST_CASE("inference writes each image once, inside its folder") {
   const cv::Size size(180, 120);
   const Ellipse ellipse{{70, 60}, {50, 40}, 1};
   for (const char* name : {"in/a.jpg", "in/a.png", "in/a-2.png", "in/deep/a.png", "other/b.png"}) {
-    write_image(folder / name, paint(size, {ellipse}));
+    write_image(folder / name, paint(size, {ellipse}), "test");
   }
   folder.write("in/broken.jpg", "not an image");
   InferenceOptions options{.images = find_images(folder / "in"),

@@ -19,7 +19,7 @@ constexpr int kHeight = 480;  // Level 6 has an odd width, and its last row is h
 constexpr int kWidth = 704;
 
 bool skipped() {
-  if (!has_onnx_runtime()) WARN("SKIPPED: needs ONNX Runtime");
+  if (!has_onnx_runtime()) testing::skip("ONNX Runtime");
   return !has_onnx_runtime();
 }
 

@@ -90,7 +90,8 @@ TEST_CASE("backbone weights load by their published names, or are refused by nam
   CHECK(distance(model->backbone->forward(x).back(), source->backbone->forward(x).back()) < 1e-4);
 
   spec.model.backbone = "resnet18";
-  CHECK_THROWS_WITH(load_pretrained(*build_model(spec, source->classes)), Mentions("layer1.1."));
+  CHECK_THROWS_WITH(load_pretrained(*build_model(spec, source->classes)),
+                    Mentions("weights for resnet10"));
 }
 
 TEST_CASE("a checkpoint whose tensors do not fit its spec is refused") {

@@ -92,7 +92,7 @@ def read_checkpoint(file: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
 
 
 def write_checkpoint(file: Path, weights: dict[str, np.ndarray], metadata: dict[str, str]) -> Path:
-    save_file(weights, file, metadata)
+    save_file(weights, file, {key: value for key, value in metadata.items() if key != "checksum"})
     return file
 
 

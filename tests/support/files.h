@@ -46,7 +46,7 @@ class TemporaryFolder {
 inline std::optional<std::filesystem::path> shared(const std::filesystem::path& name) {
   const std::filesystem::path folder = "../shared";
   if (std::filesystem::is_directory(folder)) return folder / name;
-  WARN("SKIPPED: needs " << (folder / name).string());
+  skip((folder / name).string());
   return std::nullopt;
 }
 

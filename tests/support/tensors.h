@@ -15,7 +15,7 @@ namespace maskwright::testing {
 inline std::optional<at::Device> find_gpu() {
   const at::Device device = open_device("auto");
   if (device.is_cuda()) return device;
-  WARN("SKIPPED: needs a GPU");
+  skip("a GPU");
   return std::nullopt;
 }
 

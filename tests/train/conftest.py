@@ -16,17 +16,18 @@ class Run:
         self.run = run
         self.folder = folder
         self.command = [program, "-e", spec, "-d", folder, "evaluate.max_images=4", *arguments]
-        self.environment = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+        self.environment = {**os.environ, "OMP_NUM_THREADS": "1"}
         self.processes = []
 
     def train(self, *arguments, launcher=(), env=None, **options):
         environment = {**self.environment, **(env or {})}
         return self.run(*launcher, *self.command, *arguments, env=environment, **options).stderr
 
-    def start(self, *arguments, env=None):
-        command = [str(part) for part in (*self.command, "train.log_every=1", *arguments)]
+    def start(self, *arguments, env=None, launcher=(), **options):
+        command = [str(part) for part in (*launcher, *self.command, "train.log_every=1", *arguments)]
         environment = {**self.environment, **(env or {})}
-        process = subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+        options.setdefault("stderr", subprocess.PIPE)
+        process = subprocess.Popen(command, env=environment, text=True, **options)
         self.processes.append(process)
         return process
 
@@ -63,4 +64,5 @@ def new_run(run, bin_dir, tiny_spec, tmp_path):
     for process in (process for made in runs for process in made.processes):
         process.kill()
         process.wait()
-        process.stderr.close()
+        if process.stderr:
+            process.stderr.close()

@@ -127,7 +127,7 @@ TEST_CASE("a batch without objects has finite losses and no box or mask loss") {
 }
 
 #ifdef MASKWRIGHT_CUDA
-TEST_CASE("a training step never waits for the GPU", "[gpu]") {
+TEST_CASE("a training step never waits for the GPU", "[gpu][gpu]") {
   const auto gpu = find_gpu();
   if (!gpu) return;
   const Spec spec = variant(GENERATE(0, 3));
@@ -150,7 +150,7 @@ TEST_CASE("a training step never waits for the GPU", "[gpu]") {
   c10::cuda::warning_state().set_sync_debug_mode(c10::cuda::SyncDebugMode::L_DISABLED);
 }
 
-TEST_CASE("captured steps of several shapes train as the CPU does", "[gpu]") {
+TEST_CASE("captured steps of several shapes train as the CPU does", "[gpu][gpu]") {
   const auto gpu = find_gpu();
   if (!gpu) return;
   Spec spec = variant(GENERATE(0, 2));

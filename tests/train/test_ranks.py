@@ -1,8 +1,10 @@
 """Several ranks on the CPU, over Gloo on the loopback interface."""
 
 import os
+import shutil
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -75,6 +77,64 @@ def test_a_signal_to_one_rank_saves_and_stops_both(new_run):
     printed = process.communicate(timeout=120)[1]
     assert f"saved at step {run.metrics()[-1]['step']};" in printed
     assert "another rank" not in printed
+
+
+def test_the_steps_before_a_ranks_death_are_saved(new_run):
+    run = new_run()
+    process, signal_other = start_pair(run)
+    signal_other(signal.SIGKILL)
+    assert "stopped and saved at step" in process.communicate(timeout=120)[1]
+    assert run.tensors()
+
+
+def test_a_rank_that_dies_while_starting_is_not_waited_for(new_run):
+    process = new_run().start("--gpus", 2)
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+    while not children.read_text():
+        pass
+    os.kill(int(children.read_text()), signal.SIGKILL)
+    assert "rank 1 ended while it was starting" in process.communicate(timeout=60)[1]
+
+
+def launched(rank, address, port):
+    place = {"RANK": rank, "WORLD_SIZE": 2, "MASTER_ADDR": address, "MASTER_PORT": port}
+    return {name: str(value) for name, value in place.items()} | {"LOCAL_RANK": "0"}
+
+
+def test_faults_in_starting_have_their_own_messages(new_run):
+    run = new_run("train.peer_timeout=2")
+    with socket.create_server(("", 0), family=socket.AF_INET) as taken:
+        env = launched(0, "127.0.0.1", taken.getsockname()[1])
+        assert "already in use" in run.train(env=env, status=2)
+    assert "could not meet the other ranks" in run.train(env=env, status=1)
+    assert "--gpus is 8, but a launcher" in run.train("--gpus", 8, env=env, status=2)
+
+
+@pytest.fixture
+def two_hosts(run):
+    """Two network namespaces and a cable. On Debian, a host's own name is 127.0.1.1."""
+    names = [f"maskwright-{os.getpid()}-{side}" for side in range(2)]
+    if not shutil.which("ip") or subprocess.run(["ip", "netns", "add", names[0]]).returncode:
+        pytest.skip("needs iproute2 and the right to make network namespaces")
+    try:
+        run("ip", "netns", "add", names[1])
+        cable = ("type", "veth", "peer", "name", "cable", "netns", names[1])
+        run("ip", "-n", names[0], "link", "add", "cable", *cable)
+        for side, name in enumerate(names):
+            run("ip", "-n", name, "address", "add", f"10.9.8.{side + 1}/24", "dev", "cable")
+            for link in ("lo", "cable"):
+                run("ip", "-n", name, "link", "set", link, "up")
+        yield [("ip", "netns", "exec", name) for name in names]
+    finally:
+        for name in names:
+            subprocess.run(["ip", "netns", "delete", name])
+
+
+def test_ranks_on_two_hosts_find_each_other(new_run, two_hosts):
+    run = new_run("train.peer_timeout=30")
+    other = run.start(env=launched(1, "10.9.8.1", 29500), launcher=two_hosts[1])
+    assert "on 2 x CPU" in run.train(env=launched(0, "127.0.1.1", 29500), launcher=two_hosts[0])
+    assert other.wait(60) == 0
 
 
 def test_a_fault_in_the_input_is_every_ranks(new_run):

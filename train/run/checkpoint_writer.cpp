@@ -1,18 +1,12 @@
-#include <charconv>
-#include <map>
 
+#include <maskwright/core/files.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/safetensors.h>
 #include <maskwright/train/run/checkpoint_writer.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;
 namespace {
-
-constexpr std::string_view kPrefix = "step-";
-
-fs::path earlier_file(const RunFolder& folder, int64_t step) {
-  return folder.earlier() / fmt::format("{}{:08}.safetensors", kPrefix, step);
-}
 
 Checkpoint without_training_state(Checkpoint checkpoint) {
   checkpoint.training_state.clear();
@@ -21,16 +15,8 @@ Checkpoint without_training_state(Checkpoint checkpoint) {
 
 /// Removes all but the `keep` newest of the files that we named.
 void thin(const RunFolder& folder, int keep) {
-  std::map<int64_t, fs::path, std::greater<>> files;
   std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder.earlier(), ignored)) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with(kPrefix)) continue;
-    int64_t step = 0;
-    std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), step);
-    if (entry.path() == earlier_file(folder, step)) files[step] = entry.path();
-  }
-  for (const auto& [step, file] : files) {
+  for (const auto& [step, file] : folder.earlier_files()) {
     if (keep-- <= 0) fs::remove(file, ignored);
   }
 }
@@ -49,14 +35,13 @@ void CheckpointWriter::start(Checkpoint checkpoint, int64_t step, bool is_best) 
 }
 
 void CheckpointWriter::write(const Checkpoint& checkpoint, int64_t step) {
-  if (keep_ > 0 && saved_step_ > 0) {
+  if (keep_ > 0 && saved_step_ > 0 && saved_step_ != step) {
     // A second name costs no time and no space, and last.safetensors is never absent.
-    const fs::path earlier = earlier_file(folder_, saved_step_);
-    std::error_code error;
-    fs::create_directories(folder_.earlier(), error);
-    fs::remove(earlier, error);
-    fs::create_hard_link(folder_.last(), earlier, error);
-    if (error) log_warning("{}: cannot keep it: {}", earlier.string(), error.message());
+    try {
+      link_file(folder_.last(), folder_.earlier(saved_step_));
+    } catch (const std::exception& error) {
+      log_warning("{}; that earlier checkpoint is not kept", error.what());
+    }
   }
   thin(folder_, keep_);
   // last first: a run killed between the two finds the best weights there when it resumes.
@@ -75,9 +60,25 @@ std::optional<int64_t> CheckpointWriter::finish() {
   return job_.get();
 }
 
-void mend_best(const RunFolder& folder, const Checkpoint& last) {
-  if (fs::exists(folder.best()) && read_checkpoint(folder.best()).notes == last.notes) return;
-  write_checkpoint(folder.best(), without_training_state(last));
+void mend_best(const RunFolder& folder, const Checkpoint& resumed, RunState& state) {
+  try {
+    const Checkpoint best =
+        fs::exists(folder.best()) ? read_checkpoint(folder.best()) : Checkpoint();
+    if (best.notes == resumed.notes) return;
+    const std::optional<RunState> noted = noted_state(best, folder.best());
+    if (noted && noted->step > state.step) {
+      if (!state.val_data.matches(noted->val_data)) return;
+      state.best_score = noted->best_score;
+      state.best_step = noted->best_step;
+      return;
+    }
+  } catch (const DamagedFile& fault) {
+    log_warning("{}; the weights of step {} take its place", fault.what(), state.step);
+    if (state.best_step != state.step) state.best_score.reset();
+    state.best_step = state.step;
+  }
+  if (state.best_step == state.step)
+    write_checkpoint(folder.best(), without_training_state(resumed));
 }
 
 }  // namespace maskwright

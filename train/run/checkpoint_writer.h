@@ -5,6 +5,7 @@
 #include <optional>
 
 #include <maskwright/train/run/run_folder.h>
+#include <maskwright/train/run/run_state.h>
 
 namespace maskwright {
 
@@ -34,7 +35,8 @@ class CheckpointWriter {
   std::future<int64_t> job_;  // Last, so that it ends before what it uses.
 };
 
-/// For a `last` that is also the best: writes best.safetensors if the run was killed before it did.
-void mend_best(const RunFolder& folder, const Checkpoint& last);
+/// Makes best.safetensors and `state`, which is that of `resumed`, agree. The file may be behind,
+/// as after a kill; damaged; or ahead, where an earlier checkpoint is resumed.
+void mend_best(const RunFolder& folder, const Checkpoint& resumed, RunState& state);
 
 }  // namespace maskwright

@@ -93,12 +93,13 @@ void check_same_run(const Spec& saved, const Spec& spec, const std::filesystem::
   std::string changes;
   for (const Difference& difference : differences(saved, spec)) {
     if (may_change(difference.key)) continue;
-    changes +=
-        fmt::format("\n  {}: {} -> {}", difference.key, difference.old_value, difference.new_value);
+    changes += fmt::format("{}{}: {} -> {}", changes.empty() ? "" : "; ", difference.key,
+                           difference.old_value, difference.new_value);
   }
   if (changes.empty()) return;
   refuse(
-      "{} holds a run with another spec:{}\nUndo that to resume it, or train into another folder; "
+      "{} holds a run with another spec ({}). Undo that to resume it, or train into another "
+      "folder; "
       "model.pretrained={} starts from its weights",
       run_dir.string(), changes, (run_dir / "last.safetensors").string());
 }

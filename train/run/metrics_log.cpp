@@ -12,13 +12,14 @@ namespace maskwright {
 namespace fs = std::filesystem;
 namespace {
 
-std::string lines_up_to(const fs::path& file, int64_t step) {
-  if (!fs::exists(file)) return {};
+std::string lines_up_to(const fs::path& file, int64_t step, bool unscored) {
+  if (!fs::is_regular_file(file)) return {};
   std::string kept;
   std::istringstream lines(read_file(file));
   for (std::string line; std::getline(lines, line);) {
     nlohmann::json json = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (json.is_object() && json["step"].is_number() && json["step"] <= step) kept += line + '\n';
+    if (!json.is_object() || !json["step"].is_number()) continue;
+    if (json["step"] <= (unscored && !json.contains("loss") ? step - 1 : step)) kept += line + '\n';
   }
   return kept;
 }
@@ -37,9 +38,9 @@ void append(const fs::path& file, const std::string& line) {
 
 }  // namespace
 
-MetricsLog::MetricsLog(const RunFolder& folder, int64_t step, bool tensorboard)
+MetricsLog::MetricsLog(const RunFolder& folder, int64_t step, bool tensorboard, bool unscored)
     : file_(folder.metrics()) {
-  write_file(file_, lines_up_to(file_, step));
+  write_file(file_, lines_up_to(file_, step, unscored));
   if (tensorboard) events_.emplace(folder.tensorboard(), step + 1);
 }
 

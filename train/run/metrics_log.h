@@ -15,8 +15,9 @@ namespace maskwright {
 /// nothing.
 class MetricsLog {
  public:
-  /// Drops what a killed run logged after `step`, its last checkpoint.
-  MetricsLog(const RunFolder& folder, int64_t step, bool tensorboard);
+  /// Drops what a killed run logged after `step`, its last checkpoint; with `unscored`, that step's
+  /// evaluation too.
+  MetricsLog(const RunFolder& folder, int64_t step, bool tensorboard, bool unscored = false);
 
   /// `section` groups the values in TensorBoard.
   void add(const std::string& section, int64_t step, const std::map<std::string, double>& values);

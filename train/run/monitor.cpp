@@ -35,7 +35,7 @@ Monitor::Monitor(const Plan& plan, std::function<bool(const Progress&)> callback
       earlier_seconds_(plan.state.seconds),
       warm_steps_(
           std::clamp<int64_t>((*plan.spec.train.steps - plan.state.step) / 5, 1, kMaxWarmSteps)),
-      log_(plan.folder, plan.state.step, plan.spec.train.tensorboard),
+      log_(plan.folder, plan.state.step, plan.spec.train.tensorboard, plan.state.unscored),
       started_(started) {}
 
 double Monitor::seconds() const { return earlier_seconds_ + seconds_since(started_); }

@@ -5,6 +5,7 @@
 #include <maskwright/core/hub.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/differences.h>
+#include <maskwright/core/text.h>
 #include <maskwright/eval/evaluation.h>
 #include <maskwright/train/run/inherit.h>
 #include <maskwright/train/run/plan.h>
@@ -23,11 +24,11 @@ std::optional<Checkpoint> pretrained_checkpoint(const ModelSpec& model) {
 /// Prints the new values under a heading, or nothing if there are none.
 void log_choices(const std::string& heading, const std::vector<Difference>& choices) {
   if (choices.empty()) return;
-  std::string text = heading + ":";
+  std::string text = printable(heading) + ":";
   for (const Difference& choice : choices) {
-    text += fmt::format("\n  {:<28} {}", choice.key, choice.new_value);
+    text += fmt::format("\n  {:<28} {}", choice.key, printable(choice.new_value));
   }
-  log_line(LogLevel::kInfo, text);
+  log_table(text);
 }
 
 void check_metric(const Plan& plan) {
@@ -66,20 +67,24 @@ void plan_new_run(Plan& plan, const Spec& given, const Machine& machine) {
 
   plan.spec = with_defaults(spec, plan.train_set, machine);
   log_choices("chosen for this data", differences(spec, plan.spec));
-  plan.state.train_fingerprint = fingerprint(plan.train_set);
+  plan.state.train_data = fingerprints_of(plan.train_set);
 }
 
 void plan_resumed_run(Plan& plan, const Spec& given, const Machine& machine) {
-  const Spec& saved = plan.resumed->spec;
-  plan.state = stored_state(*plan.resumed, plan.folder.last());
+  const Spec& saved = plan.resumed->checkpoint.spec;
+  plan.state = stored_state(plan.resumed->checkpoint, plan.resumed->file);
   const Spec spec = inherit_choices(given, saved, plan.state.inherited);
   check_same_run(saved, spec, plan.folder.path);
   plan.train_set = load_dataset(spec, spec.data.train, {.training = true});
-  if (fingerprint(plan.train_set) != plan.state.train_fingerprint) {
+  const Fingerprints before = std::exchange(plan.state.train_data, fingerprints_of(plan.train_set));
+  if (before.labels == 0) {
+    log_info("release 0.1 saved this run, so only its names and counts of objects can be compared");
+  }
+  if (!plan.state.train_data.matches(before)) {
     refuse(
-        "{}: its images, objects or classes are not those that the run in {} trained on; train "
+        "{}: its images, labels or classes are not those that the run in {} trained on; train "
         "into another folder, with model.pretrained={}",
-        plan.train_set.name, plan.folder.path.string(), plan.folder.last().string());
+        plan.train_set.name, plan.folder.path.string(), plan.resumed->file.string());
   }
   plan.spec = with_defaults(spec, plan.train_set, machine);
   log_choices("changed since the last start", differences(saved, plan.spec));
@@ -98,15 +103,16 @@ Plan make_plan(const Spec& given, const RunFolder& folder, const Machine& machin
   }
   const Spec& spec = plan.spec;
   validate(spec);
+  folder.check_files(spec);
   plan.steps_per_epoch = steps_per_epoch(spec, plan.train_set, machine.ranks);
   if (is_given(spec.data.val)) {
     plan.val_set = load_dataset(spec, spec.data.val, {.classes = plan.train_set.classes});
   }
   check_metric(plan);
 
-  const uint64_t val_fingerprint = plan.val_set ? fingerprint(*plan.val_set) : 0;
-  if (std::exchange(plan.state.val_fingerprint, val_fingerprint) != val_fingerprint &&
-      plan.state.best_score) {
+  const Fingerprints before = std::exchange(
+      plan.state.val_data, plan.val_set ? fingerprints_of(*plan.val_set) : Fingerprints());
+  if (!plan.state.val_data.matches(before) && plan.state.best_score) {
     log_warning("data.val has changed, so the next checkpoint will replace the best one");
     plan.state.best_score = plan.state.score_to_beat = std::nullopt;
     plan.state.evaluations_without_gain = 0;

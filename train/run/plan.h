@@ -17,7 +17,7 @@ struct Plan {
   std::optional<Dataset> val_set;
   double steps_per_epoch = 0;
   RunState state;
-  std::optional<Checkpoint> resumed;
+  std::optional<RunFolder::Saved> resumed;
 };
 
 /// Reads the data and the folder's last checkpoint, chooses the defaults or takes up those of the

@@ -1,7 +1,10 @@
+#include <netdb.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <charconv>
 #include <chrono>
 #include <csignal>
@@ -68,6 +71,41 @@ pid_t start_rank(const Ranks& ranks, int rank) {
 
 }  // namespace
 
+void check_children(const Ranks& ranks) {
+  for (size_t i = 0; i < ranks.children.size(); ++i) {
+    siginfo_t end{};
+    waitid(P_PID, ranks.children[i], &end, WEXITED | WNOHANG | WNOWAIT);
+    if (end.si_pid == 0) continue;
+    throw std::runtime_error(fmt::format("rank {} ended while it was starting, {}", i + 1,
+                                         end.si_code == CLD_EXITED
+                                             ? fmt::format("with exit status {}", end.si_status)
+                                             : fmt::format("by signal {}", end.si_status)));
+  }
+}
+
+std::string address_towards(const std::string& host) {
+  const addrinfo wanted{.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (const int failure = getaddrinfo(host.c_str(), "9", &wanted, &found); failure != 0) {
+    throw std::runtime_error(fmt::format("{}: {}", host, gai_strerror(failure)));
+  }
+  std::array<char, NI_MAXHOST> address{};
+  for (const addrinfo* peer = found; peer != nullptr && address[0] == 0; peer = peer->ai_next) {
+    const int probe = socket(peer->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    sockaddr_storage storage{};
+    auto* own = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t length = sizeof storage;
+    if (connect(probe, peer->ai_addr, peer->ai_addrlen) == 0 &&
+        getsockname(probe, own, &length) == 0) {
+      getnameinfo(own, length, address.data(), address.size(), nullptr, 0, NI_NUMERICHOST);
+    }
+    close(probe);
+  }
+  freeaddrinfo(found);
+  if (address[0] == 0) throw std::runtime_error(fmt::format("there is no route to {}", host));
+  return address.data();
+}
+
 std::string first_host(const std::string& node_list) {
   std::string host;
   for (size_t i = 0; i < node_list.size() && node_list[i] != ','; ++i) {
@@ -121,13 +159,13 @@ LocalRanks::LocalRanks(int size) {
     throw std::system_error(errno, std::generic_category(), folder);
   }
   ranks_ = {.grouped = true, .size = size, .local_size = size, .meeting_file = folder + "/ranks"};
-  for (int rank = 1; rank < size; ++rank) children_.push_back(start_rank(ranks_, rank));
+  for (int rank = 1; rank < size; ++rank) ranks_.children.push_back(start_rank(ranks_, rank));
 }
 
 LocalRanks::~LocalRanks() {
   const bool failing = std::uncaught_exceptions() > 0;
   const auto deadline = std::chrono::steady_clock::now() + kGrace;
-  for (const pid_t child : children_) {
+  for (const pid_t child : ranks_.children) {
     while (waitpid(child, nullptr, WNOHANG) == 0) {
       if (failing && std::chrono::steady_clock::now() > deadline) kill(child, SIGKILL);
       std::this_thread::sleep_for(std::chrono::milliseconds(10));

@@ -20,10 +20,21 @@ struct Ranks {
   int port = 0;
   bool launcher_serves = false;  // torchrun already listens there; otherwise rank 0 does.
   std::string attempt;           // Tells torchrun's restarts apart, which share one store.
+  std::vector<pid_t> children;   // The ranks from 1 on, if this process started them.
 };
 
 /// From the variables of torchrun, of Slurm's srun or of `LocalRanks`.
 [[nodiscard]] Ranks ranks_from_environment();
+
+/// Throws if one of `ranks.children` has ended.
+void check_children(const Ranks& ranks);
+
+/// This machine's address on the route to `host`. It sends nothing.
+[[nodiscard]] std::string address_towards(const std::string& host);
+
+[[nodiscard]] inline bool is_loopback(const std::string& address) {
+  return address.starts_with("127.") || address == "::1";
+}
 
 /// The first host of a Slurm list such as "gpu[07-09,12],head".
 [[nodiscard]] std::string first_host(const std::string& node_list);
@@ -43,7 +54,6 @@ class LocalRanks {
 
  private:
   Ranks ranks_;
-  std::vector<pid_t> children_;
 };
 
 }  // namespace maskwright

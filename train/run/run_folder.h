@@ -1,9 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 
 #include <maskwright/core/checkpoint.h>
+#include <maskwright/core/output_guard.h>
 
 namespace maskwright {
 
@@ -19,15 +21,30 @@ struct RunFolder {
   [[nodiscard]] std::filesystem::path earlier() const { return path / "checkpoints"; }
   [[nodiscard]] std::filesystem::path tensorboard() const { return path / "tensorboard"; }
 
-  /// The checkpoint to resume from; none in a new run.
-  [[nodiscard]] std::optional<Checkpoint> read_last() const;
+  [[nodiscard]] std::filesystem::path earlier(int64_t step) const;
+
+  /// The files in `earlier()` that have our names, newest first.
+  [[nodiscard]] std::map<int64_t, std::filesystem::path, std::greater<>> earlier_files() const;
+
+  struct Saved {
+    std::filesystem::path file;
+    Checkpoint checkpoint;
+  };
+
+  /// The newest sound checkpoint to resume from; none in a new run.
+  [[nodiscard]] std::optional<Saved> read_last() const;
+
+  /// Refuses if the run would replace what `spec` reads, or a file of the user's.
+  void check_files(const Spec& spec) const;
+
+  /// Unless the user has changed the one that is there, or the run reads it.
+  void write_spec(const Spec& spec) const;
 };
 
 /// Makes the folder and keeps other runs out of it. The kernel frees the lock however the process
 /// ends, so none is ever stale.
 class FolderLock {
  public:
-  /// Also removes the partial files that a killed run left.
   explicit FolderLock(const std::filesystem::path& folder);
   ~FolderLock();
   FolderLock(const FolderLock&) = delete;

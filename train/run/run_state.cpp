@@ -1,10 +1,14 @@
 #include <nlohmann/json.hpp>
 
+#include <bit>
 #include <cmath>
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/random.h>
+#include <maskwright/core/text.h>
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/outline.h>
+#include <maskwright/data/parallel.h>
 #include <maskwright/train/run/run_state.h>
 
 namespace maskwright {
@@ -13,11 +17,50 @@ namespace {
 constexpr int kStateVersion = 1;
 constexpr const char* kStateNote = "run";
 
+uint64_t outline_hash(const Dataset& dataset) {
+  uint64_t hash = 0;
+  const auto add = [&](uint64_t value) { hash = scramble(hash ^ value); };
+  for (const Category& category : dataset.classes) {
+    for (const unsigned char letter : category.name) add(letter);
+  }
+  for (const ImageRecord& image : dataset.images) {
+    for (const unsigned char letter : std::filesystem::path(image.name).filename().string()) {
+      add(letter);
+    }
+    add(image.object_count);
+  }
+  return hash;
+}
+
+template <typename Number>
+uint32_t crc_of(std::span<const Number> numbers) {
+  return crc32_of({reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()});
+}
+
+/// The order of an image's objects does not count.
+uint64_t labels_hash(const Dataset& dataset, const ImageRecord& image) {
+  const auto word = [](double value) { return std::bit_cast<uint32_t>(static_cast<float>(value)); };
+  uint64_t hash = Random{word(image.height), word(image.width)}.bits();
+  for (const Object& object : dataset.objects_of(image)) {
+    const auto [x, y, width, height] = object.box;
+    hash += Random{word(object.category),
+                   object.crowd,
+                   word(x),
+                   word(y),
+                   word(width),
+                   word(height),
+                   crc_of(words_of(object.outline, dataset.outlines))}
+                .bits();
+  }
+  if (image.mask_file.empty()) return hash;
+  const cv::Mat labels = read_labels(dataset, image).clone();
+  return scramble(hash ^ crc_of(std::span<const uint8_t>(labels.data, labels.total())));
+}
+
 }  // namespace
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, step, samples, skipped_steps, seconds, best_step,
-                                   evaluations_without_gain, figures, inherited, train_fingerprint,
-                                   val_fingerprint)
+                                   evaluations_without_gain, figures, inherited)
 
 void RunState::add_score(double score, double min_gain) {
   const bool finite = std::isfinite(score);
@@ -33,24 +76,23 @@ void RunState::add_score(double score, double min_gain) {
   }
 }
 
-uint64_t fingerprint(const Dataset& dataset) {
-  uint64_t hash = 0;
-  const auto add = [&](uint64_t value) { hash = scramble(hash ^ value); };
-  for (const Category& category : dataset.classes) {
-    for (const unsigned char letter : category.name) add(letter);
-  }
-  for (const ImageRecord& image : dataset.images) {
-    for (const unsigned char letter : std::filesystem::path(image.name).filename().string()) {
-      add(letter);
-    }
-    add(image.object_count);
-  }
-  return hash;
+Fingerprints fingerprints_of(const Dataset& dataset) {
+  std::vector<uint64_t> hashes(dataset.images.size());
+  parallel_for(hashes.size(),
+               [&](size_t i) { hashes[i] = labels_hash(dataset, dataset.images[i]); });
+  uint64_t all = 0;
+  for (const uint64_t hash : hashes) all = scramble(all ^ hash);
+  return {outline_hash(dataset), all};
 }
 
 void store_state(const RunState& state, Checkpoint& checkpoint) {
   nlohmann::json json = state;
-  json["version"] = kStateVersion;
+  json.update({{"version", kStateVersion},
+               {"unscored", state.unscored},
+               {"train_fingerprint", state.train_data.outline},
+               {"train_labels", state.train_data.labels},
+               {"val_fingerprint", state.val_data.outline},
+               {"val_labels", state.val_data.labels}});
   if (state.best_score) json["best_score"] = *state.best_score;
   if (state.score_to_beat) json["score_to_beat"] = *state.score_to_beat;
   checkpoint.notes[kStateNote] = json.dump();
@@ -58,11 +100,18 @@ void store_state(const RunState& state, Checkpoint& checkpoint) {
 }
 
 RunState stored_state(const Checkpoint& checkpoint, const std::filesystem::path& file) {
-  const auto note = checkpoint.notes.find(kStateNote);
-  if (note == checkpoint.notes.end() || checkpoint.training_state.empty()) {
+  const std::optional<RunState> state = noted_state(checkpoint, file);
+  if (!state || checkpoint.training_state.empty()) {
     refuse("{0}: holds no run to resume; train into another folder, with model.pretrained={0}",
            file.string());
   }
+  return *state;
+}
+
+std::optional<RunState> noted_state(const Checkpoint& checkpoint,
+                                    const std::filesystem::path& file) {
+  const auto note = checkpoint.notes.find(kStateNote);
+  if (note == checkpoint.notes.end()) return std::nullopt;
   try {
     const nlohmann::json json = nlohmann::json::parse(note->second);
     if (json.at("version") != kStateVersion) {
@@ -70,6 +119,9 @@ RunState stored_state(const Checkpoint& checkpoint, const std::filesystem::path&
              file.string());
     }
     auto state = json.get<RunState>();
+    state.unscored = json.value("unscored", false);
+    state.train_data = {json.at("train_fingerprint"), json.value("train_labels", uint64_t{0})};
+    state.val_data = {json.at("val_fingerprint"), json.value("val_labels", uint64_t{0})};
     if (json.contains("best_score")) state.best_score = json["best_score"].get<double>();
     if (json.contains("score_to_beat")) state.score_to_beat = json["score_to_beat"].get<double>();
     if (state.step < 0 || state.samples < 0) refuse("{}: its step is negative", file.string());

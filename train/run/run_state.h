@@ -12,6 +12,19 @@ namespace maskwright {
 
 struct Dataset;
 
+/// Tells one data set from another, wherever its files lie.
+struct Fingerprints {
+  uint64_t outline = 0;  // Of the names, and the number of objects in each image.
+  uint64_t labels = 0;   // Of every label. 0 where release 0.1, which lacked it, saved the run.
+
+  /// `saved` may lack `labels`.
+  [[nodiscard]] bool matches(const Fingerprints& saved) const {
+    return outline == saved.outline && (saved.labels == 0 || labels == saved.labels);
+  }
+};
+
+[[nodiscard]] Fingerprints fingerprints_of(const Dataset& dataset);
+
 /// All that a run remembers beside its tensors. Random draws are keyed by the place in the data, so
 /// there is no generator to save.
 struct RunState {
@@ -19,6 +32,8 @@ struct RunState {
   int64_t samples = 0;  // Images seen by all ranks: the place in the data.
   int64_t skipped_steps = 0;
   double seconds = 0;  // Over all starts.
+
+  bool unscored = false;  // This step's evaluation is due and has not ended.
 
   // Scores are the chosen metric, negated where less is better.
   std::optional<double> best_score;
@@ -28,19 +43,19 @@ struct RunState {
   std::map<std::string, double> figures;  // Of the last evaluation.
 
   std::set<std::string> inherited;  // The keys that came from `model.pretrained`.
-  uint64_t train_fingerprint = 0;
-  uint64_t val_fingerprint = 0;
+  Fingerprints train_data, val_data;
 
   /// Takes note of this step's score. Of equal scores the later is best, as it has trained longer.
   void add_score(double score, double min_gain);
 };
 
-/// Tells one data set from another, wherever its files lie.
-[[nodiscard]] uint64_t fingerprint(const Dataset& dataset);
-
 /// The state in a checkpoint's notes, and back.
 void store_state(const RunState& state, Checkpoint& checkpoint);
 [[nodiscard]] RunState stored_state(const Checkpoint& checkpoint,
                                     const std::filesystem::path& file);
+
+/// The same for a checkpoint that may hold weights alone, as the best one does.
+[[nodiscard]] std::optional<RunState> noted_state(const Checkpoint& checkpoint,
+                                                  const std::filesystem::path& file);
 
 }  // namespace maskwright

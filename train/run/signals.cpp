@@ -12,7 +12,27 @@ constexpr int64_t kEchoMilliseconds = 1000;
 
 std::atomic<int64_t> first_signal_time{0};
 
-void on_signal(int number) {
+std::atomic<bool> asked{false};
+
+void ask_to_stop(int /*number*/) { asked = true; }
+
+struct sigaction handle(int number, void (*handler)(int)) {
+  struct sigaction action {};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  struct sigaction outer {};
+  sigaction(number, &action, &outer);
+  return outer;
+}
+
+bool has_default_action(int number) {
+  struct sigaction action {};
+  sigaction(number, nullptr, &action);
+  return action.sa_handler == SIG_DFL;
+}
+
+void ask_or_end(int number) {
+  asked = true;
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC, &time);
   const int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
@@ -28,18 +48,22 @@ void on_signal(int number) {
 
 StopSignals::StopSignals() {
   first_signal_time = 0;
-  struct sigaction action {};
-  action.sa_handler = on_signal;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, &outer_interrupt_);
-  sigaction(SIGTERM, &action, &outer_terminate_);
+  asked = false;
+  for (const int number : {SIGINT, SIGTERM}) outer_[number] = handle(number, ask_or_end);
+  for (const int number : {SIGHUP, SIGPIPE, SIGXCPU, SIGUSR1, SIGUSR2}) {
+    if (has_default_action(number)) outer_[number] = handle(number, ask_to_stop);
+  }
 }
 
 StopSignals::~StopSignals() {
-  sigaction(SIGINT, &outer_interrupt_, nullptr);
-  sigaction(SIGTERM, &outer_terminate_, nullptr);
+  for (const auto& [number, outer] : outer_) sigaction(number, &outer, nullptr);
 }
 
-bool StopSignals::received() { return first_signal_time != 0; }
+bool StopSignals::received() { return asked; }
+
+void report_failed_writes() {
+  if (has_default_action(SIGPIPE)) handle(SIGPIPE, ask_to_stop);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
 
 }  // namespace maskwright

@@ -14,7 +14,7 @@ __global__ void set_condition(cudaGraphConditionalHandle condition, const int32_
 void check(cudaError_t status) {
   if (status == cudaSuccess) return;
   throw std::runtime_error(std::string("a CUDA graph's conditional node could not be captured (") +
-                           cudaGetErrorString(status) + "); fast_path=false trains without graphs");
+                           cudaGetErrorString(status) + ")");
 }
 
 }  // namespace

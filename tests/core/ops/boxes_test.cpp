@@ -52,7 +52,7 @@ TEST_CASE("anchors are numbered by level, row, column and shape") {
   CHECK(same(boxes[50 * 60 * 3], at::tensor({-28.F, -28.F, 36.F, 36.F})));
 }
 
-TEST_CASE("NMS, proposals and detections match their twins", "[gpu]") {
+TEST_CASE("NMS, proposals and detections match their twins", "[gpu][gpu]") {
   const auto gpu = find_gpu();
   if (!gpu) return;
   at::manual_seed(0);

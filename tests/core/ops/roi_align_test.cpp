@@ -38,7 +38,7 @@ TEST_CASE("windows can be pooled in another order") {
   }
 }
 
-TEST_CASE("pooling matches its twin, forward and backward", "[gpu]") {
+TEST_CASE("pooling matches its twin, forward and backward", "[gpu][gpu]") {
   if (!find_gpu()) return;
   struct Case {
     int64_t channels, boxes;

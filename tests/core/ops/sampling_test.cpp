@@ -108,7 +108,7 @@ TEST_CASE("mask targets follow polygons, flips and runs") {
   CHECK(same(targets.valid[0], at::tensor({1, 1, 1, 0, 0}).to(at::kBool)));
 }
 
-TEST_CASE("sampling and mask targets match their twins", "[gpu]") {
+TEST_CASE("sampling and mask targets match their twins", "[gpu][gpu]") {
   const auto gpu = find_gpu();
   if (!gpu) return;
   at::manual_seed(0);

@@ -7,6 +7,7 @@
 
 #include <maskwright/data/coco.h>
 #include <maskwright/data/image.h>
+#include <maskwright/data/image_output.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/runs.h>
 
@@ -45,7 +46,7 @@ Dataset read(const std::vector<fs::path>& arguments, Faults& faults) {
   for (size_t i = 0; i < dataset.images.size(); ++i) {
     const ImageRecord& image = dataset.images[i];
     write_image(arguments.back() / fmt::format("{}.png", i),
-                is_unet ? read_labels(dataset, image) : read_image(image));
+                is_unet ? read_labels(dataset, image) : read_image(image), "test");
   }
   return dataset;
 }

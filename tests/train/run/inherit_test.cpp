@@ -53,7 +53,7 @@ TEST_CASE("a resumed run keeps its choices exactly") {
 TEST_CASE("only changes that keep it one run may resume") {
   CHECK_NOTHROW(check_same_run({}, spec_with({"train.steps=9", "train.batch_size=1"}), "run"));
   CHECK_THROWS_AS(check_same_run({}, spec_with({"train.optimizer=sgd"}), "run"), InputError);
-  CHECK_THROWS_WITH(check_same_run({}, spec_with({"seed=1"}), "run"), Mentions("seed: 123 -> 1\n"));
+  CHECK_THROWS_WITH(check_same_run({}, spec_with({"seed=1"}), "run"), Mentions("(seed: 123 -> 1)"));
 }
 
 }  // namespace

@@ -60,7 +60,8 @@ TEST_CASE("a run killed between writing last and best gets its best back") {
   const testing::TemporaryFolder temporary;
   const RunFolder folder{temporary.path()};
   write_checkpoint(folder.best(), checkpoint_at(1));
-  mend_best(folder, checkpoint_at(2));
+  RunState state{.step = 2, .best_step = 2};
+  mend_best(folder, checkpoint_at(2), state);
   CHECK(step_of(folder.best()) == "2");
 }
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <maskwright/core/files.h>
-#include <maskwright/data/mapped_file.h>
+#include <maskwright/core/mapped_file.h>
 
 namespace maskwright {
 
