@@ -14,18 +14,40 @@ include(cmake/toolchain.cmake)
 include(cmake/libtorch.cmake)
 include(cmake/parts.cmake)
 
-# Parts without LibTorch: they compile quickly, and protobuf never meets LibTorch's copy of it.
-maskwright_part(core FOLDERS core core/spec)
-maskwright_part(data FOLDERS data data/*)
-maskwright_part(eval FOLDERS eval eval/*)
-maskwright_part(kernels FOLDERS core/ops/kernels)
-maskwright_part(run FOLDERS train/run)
-maskwright_part(onnx FOLDERS export/onnx)
+# Parts without LibTorch compile quickly, and in them protobuf never meets LibTorch's copy of it.
+# These make libmaskwright_runtime.
+maskwright_part(core FOLDERS core core/io core/spec)
+maskwright_part(onnx FOLDERS core/onnx USES core)
+maskwright_part(image FOLDERS data/image USES core)
+maskwright_part(masks FOLDERS data/masks USES core)
+maskwright_part(prediction FOLDERS runtime runtime/onnx USES image masks onnx)
+maskwright_part(task_outputs FOLDERS tasks/* ONLY traits outputs USES prediction)
+set(runtime_parts core onnx image masks prediction task_outputs)
 include(cmake/onnxruntime.cmake)
+
+maskwright_part(hub FOLDERS core/hub USES core)
+maskwright_part(data USES image masks
+  FOLDERS data data/check data/formats data/json data/loading data/semantic data/shards)
+maskwright_part(eval FOLDERS eval eval/report USES data prediction)
+maskwright_part(run FOLDERS train/run USES eval hub)
+maskwright_part(task_data FOLDERS tasks/* USES run
+  ONLY batches data figures fit_anchors page recipe scoring sizes)
+set(data_parts hub data eval run task_data)
+
+maskwright_part(kernels FOLDERS core/ops/kernels USES core)
 target_compile_options(maskwright_kernels PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda>)
-
-maskwright_part(tensor LIBTORCH FOLDERS core/ops models models/* losses train export export/prune)
+maskwright_part(ops LIBTORCH FOLDERS core/ops core/ops/detection core/ops/graph core/ops/maps
+  USES kernels)
+maskwright_part(losses LIBTORCH FOLDERS losses USES ops)
+maskwright_part(models LIBTORCH FOLDERS models models/* USES losses onnx hub)
+maskwright_part(export LIBTORCH FOLDERS export export/* USES models eval)
+maskwright_part(train LIBTORCH FOLDERS train USES export run)
+maskwright_part(task_models LIBTORCH FOLDERS tasks/* ONLY export model objective packed_masks USES train)
+set(tensor_parts kernels ops losses models export train task_models)
+foreach(parts runtime_parts data_parts tensor_parts)
+  list(TRANSFORM ${parts} PREPEND maskwright_)
+endforeach()
 
 # LibTorch holds Gloo and links NCCL, but its headers for them need those libraries' own.
 find_path(MASKWRIGHT_GLOO_INCLUDE gloo/context.h HINTS ${MASKWRIGHT_TORCH_DIR}/include REQUIRED)
@@ -41,17 +63,21 @@ set_source_files_properties(train/group.cpp PROPERTIES INCLUDE_DIRECTORIES "${co
 
 # What maskwright-score and the tests of formats link.
 add_library(maskwright_base STATIC)
-target_link_libraries(maskwright_base
-  PRIVATE maskwright_core maskwright_data maskwright_eval maskwright_run
-  PUBLIC maskwright_dependencies)
+target_link_libraries(maskwright_base PRIVATE ${runtime_parts} ${data_parts} PUBLIC maskwright_dependencies)
+
+add_library(maskwright_runtime SHARED)
+add_library(maskwright::runtime ALIAS maskwright_runtime)
+target_link_libraries(maskwright_runtime PRIVATE ${runtime_parts} maskwright_dependencies
+  PUBLIC maskwright_headers maskwright::opencv fmt::fmt)
+target_link_options(maskwright_runtime PRIVATE LINKER:--no-undefined)
 
 add_library(maskwright SHARED)
 add_library(maskwright::maskwright ALIAS maskwright)
-target_link_libraries(maskwright
-  PRIVATE maskwright_core maskwright_data maskwright_eval maskwright_kernels maskwright_run
-          maskwright_onnx maskwright_tensor maskwright_dependencies
-  PUBLIC maskwright_headers maskwright::libtorch maskwright::opencv fmt::fmt)
-set_target_properties(maskwright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+target_link_libraries(maskwright PRIVATE ${data_parts} ${tensor_parts} maskwright_dependencies
+  PUBLIC maskwright_runtime maskwright::libtorch)
+set_target_properties(maskwright maskwright_runtime PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set_target_properties(maskwright_runtime PROPERTIES EXPORT_NAME runtime)
 
 # All that is installed.
 add_custom_target(maskwright_programs)

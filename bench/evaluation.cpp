@@ -5,8 +5,8 @@
 #include <ctime>
 
 #include <maskwright/core/random.h>
-#include <maskwright/data/image.h>
-#include <maskwright/data/parallel.h>
+#include <maskwright/core/threads.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/eval/evaluate.h>
 
 namespace {

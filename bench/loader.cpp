@@ -6,8 +6,8 @@
 #include <ctime>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/data/loader.h>
-#include <maskwright/data/parallel.h>
 
 namespace {
 

@@ -9,7 +9,7 @@
 #include <chrono>
 #include <set>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/data/loader.h>

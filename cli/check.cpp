@@ -1,12 +1,12 @@
 #include <memory>
 
 #include <maskwright/cli/verbs.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/output_guard.h>
 #include <maskwright/core/text.h>
 #include <maskwright/data/check/summary.h>
-#include <maskwright/data/image.h>
-#include <maskwright/data/image_output.h>
+#include <maskwright/data/image/image.h>
+#include <maskwright/data/image/output.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/eval/report/contact_sheet.h>
 #include <maskwright/train/run/defaults.h>
@@ -27,7 +27,7 @@ void check(const CheckFlags& flags) {
     given = inherit_architecture(given, read_checkpoint(given.model.pretrained));
   }
   const DataCheck found = check_data(given);
-  fmt::print("{}{}", describe_faults(found), describe_classes(given.task, found));
+  fmt::print("{}{}", describe_faults(found), describe_classes(given, found));
   if (found.train.has_examples()) {
     const Dataset& dataset = found.train.dataset;
     const Spec spec = with_defaults(given, dataset, {.gpu = given.device != "cpu"});

@@ -1,8 +1,9 @@
 #include <maskwright/cli/open_model.h>
 #include <maskwright/cli/progress.h>
 #include <maskwright/cli/verbs.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/task.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/eval/evaluate.h>
 #include <maskwright/eval/report/report.h>
@@ -35,7 +36,7 @@ void run_evaluate(const Flags& flags) {
         "data.val.images=FOLDER",
         flags.model.model.string());
   }
-  if (spec.task == TaskKind::kUnet && !flags.results.empty()) {
+  if (!task<TaskTraits>(spec).finds_objects && !flags.results.empty()) {
     refuse(
         "--results lists objects, which UNet does not find; `maskwright inference` writes its "
         "masks");

@@ -2,9 +2,10 @@
 #include <maskwright/cli/progress.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
-#include <maskwright/data/runs.h>
-#include <maskwright/eval/inference.h>
+#include <maskwright/core/task.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/eval/run_inference.h>
+#include <maskwright/runtime/predict.h>
 
 namespace maskwright::cli {
 namespace {
@@ -38,7 +39,7 @@ void infer(Flags flags) {
   const InferenceSummary done = run_inference(*predictor, options);
   if (done.unreadable > 0)
     log_warning("{} of {} images could not be read", done.unreadable, options.images.size());
-  if (predictor->spec().task == TaskKind::kMaskRcnn) {
+  if (task<TaskTraits>(predictor->spec()).finds_objects) {
     log_info("found {} scoring {} or more", count_of(done.objects, "object"),
              options.draw.threshold);
   }

@@ -4,13 +4,13 @@
 
 #include <maskwright/cli/open_model.h>
 #include <maskwright/core/checkpoint.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/output_guard.h>
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/data/dataset.h>
-#include <maskwright/export/onnx_predictor.h>
 #include <maskwright/models/model_predictor.h>
+#include <maskwright/runtime/onnx_predictor.h>
 
 namespace maskwright::cli {
 namespace fs = std::filesystem;

@@ -3,8 +3,8 @@
 #include <maskwright/cli/open_model.h>
 #include <maskwright/cli/prune.h>
 #include <maskwright/cli/verbs.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/output_guard.h>
 
 namespace maskwright::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include <maskwright/cli/verbs.h>
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/eval/results.h>
 
 namespace maskwright::cli {

@@ -3,8 +3,8 @@
 
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/checkpoint.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/safetensors.h>
 #include <maskwright/core/spec/fields.h>
 
 namespace maskwright::cli {

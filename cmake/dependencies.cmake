@@ -14,7 +14,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/opencv.cmake)
 
 add_library(maskwright_dependencies INTERFACE)
 target_link_libraries(maskwright_dependencies INTERFACE
-  maskwright_headers maskwright::opencv Threads::Threads fmt::fmt spdlog::spdlog yaml-cpp
+  maskwright::opencv Threads::Threads fmt::fmt spdlog::spdlog yaml-cpp
   nlohmann_json::nlohmann_json simdjson::simdjson protobuf::libprotobuf CURL::libcurl JPEG::JPEG
   OpenSSL::Crypto ${MASKWRIGHT_ISAL} ${CMAKE_DL_LIBS})
 target_link_options(maskwright_dependencies INTERFACE LINKER:--as-needed)

@@ -7,10 +7,10 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set_target_properties(${MASKWRIGHT_PROGRAMS} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
   INSTALL_RPATH "$ORIGIN/${bin_to_lib};$ORIGIN/${bin_to_lib}/libtorch/lib")
 set_target_properties(maskwright PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
-  INSTALL_RPATH "$ORIGIN/libtorch/lib")
+  INSTALL_RPATH "$ORIGIN;$ORIGIN/libtorch/lib")
 
 install(TARGETS ${MASKWRIGHT_PROGRAMS})
-install(TARGETS maskwright maskwright_headers EXPORT maskwright
+install(TARGETS maskwright maskwright_runtime maskwright_headers EXPORT maskwright
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/public-headers.txt)

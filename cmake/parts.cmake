@@ -1,17 +1,21 @@
-# Headers are included as <maskwright/core/spec.h>, through links in the build folder.
+# Headers are included as <maskwright/core/spec.h>, through links in the build folder. Each part has
+# a folder of links to its own headers, and sees only those of the parts that it uses. Tests,
+# examples and programs outside see all, through maskwright_headers.
 set(MASKWRIGHT_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
-file(MAKE_DIRECTORY ${MASKWRIGHT_INCLUDE_DIR}/maskwright)
-foreach(folder core data eval models losses train export cli tests)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${MASKWRIGHT_INCLUDE_DIR}/maskwright/${folder}
+file(REMOVE_RECURSE ${MASKWRIGHT_INCLUDE_DIR})
+file(MAKE_DIRECTORY ${MASKWRIGHT_INCLUDE_DIR}/all/maskwright ${MASKWRIGHT_INCLUDE_DIR}/first)
+foreach(folder core data runtime eval models losses train export tasks cli tests)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${MASKWRIGHT_INCLUDE_DIR}/all/maskwright/${folder}
     SYMBOLIC)
 endforeach()
 
 # LibTorch's include folder holds its own fmt. Linking the system's here puts that one first.
 get_target_property(fmt_include fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
-file(CREATE_LINK ${fmt_include}/fmt ${MASKWRIGHT_INCLUDE_DIR}/fmt SYMBOLIC)
+file(CREATE_LINK ${fmt_include}/fmt ${MASKWRIGHT_INCLUDE_DIR}/first/fmt SYMBOLIC)
 
 add_library(maskwright_headers INTERFACE)
-target_include_directories(maskwright_headers INTERFACE $<BUILD_INTERFACE:${MASKWRIGHT_INCLUDE_DIR}>)
+target_include_directories(maskwright_headers INTERFACE
+  "$<BUILD_INTERFACE:${MASKWRIGHT_INCLUDE_DIR}/first;${MASKWRIGHT_INCLUDE_DIR}/all>")
 target_compile_features(maskwright_headers INTERFACE cxx_std_20)
 
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -19,9 +23,15 @@ set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-# Gives a target our dependencies and warnings.
+# Gives a target all our headers, our dependencies and our warnings.
 function(maskwright_configure target)
+  target_link_libraries(${target} PRIVATE maskwright_headers)
+  maskwright_compile_options(${target})
+endfunction()
+
+function(maskwright_compile_options target)
   target_link_libraries(${target} PRIVATE maskwright_dependencies)
+  target_compile_features(${target} PRIVATE cxx_std_20)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers>)
   # Clang 19 blames us for a deprecated call inside libstdc++ 12's std::stable_sort.
@@ -51,28 +61,48 @@ function(maskwright_use_libtorch target)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>)
   # This code only queues kernels, so more optimization buys nothing but compile time.
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
-  if(target STREQUAL maskwright_tensor)
+  if(target STREQUAL maskwright_ops)
     target_precompile_headers(${target} PRIVATE
       <ATen/ATen.h> <torch/autograd.h> <torch/nn/module.h> <torch/utils.h> <fmt/format.h>
       <filesystem> <future> <span>)
   else()
-    target_precompile_headers(${target} REUSE_FROM maskwright_tensor)
+    target_precompile_headers(${target} REUSE_FROM maskwright_ops)
   endif()
 endfunction()
 
-# maskwright_part(NAME [LIBTORCH] FOLDERS ...): the object library of those folders' sources.
+# maskwright_part(NAME [LIBTORCH] FOLDERS ... [ONLY STEM ...] [USES PART ...])
+# The object library maskwright_NAME, of those folders' files or of those named STEM. It
+# can include its own headers, those of the parts that it uses and theirs, and no others.
 function(maskwright_part name)
-  cmake_parse_arguments(PART "LIBTORCH" "" "FOLDERS" ${ARGN})
+  cmake_parse_arguments(PART "LIBTORCH" "" "FOLDERS;ONLY;USES" ${ARGN})
   set(target maskwright_${name})
   add_library(${target} OBJECT)
+  add_library(${target}_headers INTERFACE)
+  set(links ${MASKWRIGHT_INCLUDE_DIR}/${name})
+  target_include_directories(${target} PRIVATE ${MASKWRIGHT_INCLUDE_DIR}/first)
+  target_include_directories(${target}_headers INTERFACE ${links})
+  list(TRANSFORM PART_USES REPLACE "(.+)" "maskwright_\\1_headers")
+  target_link_libraries(${target}_headers INTERFACE ${PART_USES})
+  target_link_libraries(${target} PRIVATE ${target}_headers)
+  if(NOT PART_ONLY)
+    set(PART_ONLY *)
+  endif()
   foreach(folder ${PART_FOLDERS})
-    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-    file(GLOB protos CONFIGURE_DEPENDS ${folder}/*.proto)
-    file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*.cu)
-    target_sources(${target} PRIVATE ${sources})
-    if(MASKWRIGHT_CUDA)
-      target_sources(${target} PRIVATE ${kernels})
-    endif()
+    list(TRANSFORM PART_ONLY REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/${folder}/\\1.*" OUTPUT_VARIABLE patterns)
+    file(GLOB files CONFIGURE_DEPENDS ${patterns})
+    set(protos)
+    foreach(file ${files})
+      if(file MATCHES "\\.(h|cuh)$")
+        cmake_path(RELATIVE_PATH file BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE header)
+        cmake_path(GET header PARENT_PATH parent)
+        file(MAKE_DIRECTORY ${links}/maskwright/${parent})
+        file(CREATE_LINK ${file} ${links}/maskwright/${header} SYMBOLIC)
+      elseif(file MATCHES "\\.proto$")
+        list(APPEND protos ${file})
+      elseif(file MATCHES "\\.cpp$" OR (MASKWRIGHT_CUDA AND file MATCHES "\\.cu$"))
+        target_sources(${target} PRIVATE ${file})
+      endif()
+    endforeach()
     if(protos)
       # data/example.proto is included as <data/example.pb.h>.
       protobuf_generate(TARGET ${target} PROTOS ${protos} IMPORT_DIRS ${PROJECT_SOURCE_DIR}
@@ -80,7 +110,7 @@ function(maskwright_part name)
       target_include_directories(${target} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
     endif()
   endforeach()
-  maskwright_configure(${target})
+  maskwright_compile_options(${target})
   maskwright_forbid_warnings(${target})
   if(PART_LIBTORCH)
     maskwright_use_libtorch(${target})

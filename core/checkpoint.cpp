@@ -3,9 +3,9 @@
 #include <charconv>
 
 #include <maskwright/core/checkpoint.h>
+#include <maskwright/core/io/output_guard.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/output_guard.h>
-#include <maskwright/core/safetensors.h>
 #include <maskwright/core/text.h>
 
 // The metadata of a checkpoint:

@@ -18,6 +18,9 @@ struct DataSource {
   std::vector<std::filesystem::path> mask_lists;
 };
 
+/// Whether a spec's `data.val` or `data.test` names anything.
+[[nodiscard]] bool is_given(const DataSource& source);
+
 /// What something was made from, and no output may therefore replace.
 struct Origins {
   std::vector<std::filesystem::path> files;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/text.h>
 

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/limits.h>
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/parallel.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/runs.h>
 
 namespace maskwright {
 namespace {

@@ -12,7 +12,7 @@
 #include <maskwright/core/batch_layout.h>
 #include <maskwright/core/category.h>
 #include <maskwright/core/spec.h>
-#include <maskwright/data/rle.h>
+#include <maskwright/data/masks/rle.h>
 
 namespace maskwright {
 
@@ -83,9 +83,6 @@ struct LoadOptions {
   bool training = false;  // Also refuse a set that has nothing to learn from.
   Classes classes;        // A model's, which the set's are matched to; empty keeps its own.
 };
-
-/// Whether a spec's `data.val` or `data.test` names anything.
-[[nodiscard]] bool is_given(const DataSource& source);
 
 /// Reads `source` (COCO JSON, shards, or UNet's folders and lists) for the spec's task, and checks
 /// that every image is there, whole, and of the stated size. Refuses at the first error, and logs

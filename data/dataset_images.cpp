@@ -5,11 +5,11 @@
 #include <fstream>
 #include <system_error>
 
-#include <maskwright/core/files.h>
-#include <maskwright/core/mapped_file.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/io/mapped_file.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/data/dataset.h>
-#include <maskwright/data/image_formats.h>
-#include <maskwright/data/parallel.h>
+#include <maskwright/data/image/formats.h>
 #include <maskwright/data/reading.h>
 
 namespace maskwright {

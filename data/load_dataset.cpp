@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include <maskwright/data/coco.h>
-#include <maskwright/data/json_values.h>
-#include <maskwright/data/parallel.h>
+#include <maskwright/core/threads.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/json/values.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/semantic/semantic.h>
 #include <maskwright/data/shards/read.h>
+#include <maskwright/data/task_data.h>
 
 namespace maskwright {
 namespace {
@@ -54,35 +54,6 @@ Dataset read_objects(const DataSource& source, bool training, Faults& faults) {
                    faults);
 }
 
-void check_something_to_learn(const Dataset& dataset, const Spec& spec, Faults& faults) {
-  constexpr std::string_view kCause = "sets with nothing to learn";
-  const bool is_unet = spec.task == TaskKind::kUnet;
-  const auto is_target = [&](const Object& object) { return is_unet || !object.crowd; };
-  const auto has_mask = [&](const Object& object) {
-    return is_target(object) && object.outline.kind != MaskKind::kNone;
-  };
-  if (dataset.objects.empty()) {
-    faults.error(kCause, "{}: has no objects, so there is nothing to learn", dataset.name);
-  } else if (std::ranges::none_of(dataset.objects, is_target)) {
-    faults.error(kCause,
-                 "{}: every object has iscrowd: 1, so there is nothing to learn; set iscrowd to 0 "
-                 "for single objects",
-                 dataset.name);
-  } else if (is_unet || spec.model.include_mask) {
-    if (std::ranges::none_of(dataset.objects, has_mask)) {
-      return faults.error(
-          kCause, "{}: no object has a segmentation, so there are no masks to learn{}",
-          dataset.name, is_unet ? "" : "; set model.include_mask=false to train boxes only");
-    }
-    for (const Object& object : dataset.objects) {
-      if (!is_target(object) || has_mask(object)) continue;
-      faults.warn("objects without a mask",
-                  "{}: an object of image {} has no segmentation and adds no mask loss",
-                  dataset.name, dataset.images[object.image].id.text);
-    }
-  }
-}
-
 /// How many images, from the first, to decode before they are used: only that finds damage in the
 /// middle of a file. Scoring cannot do without an image, and would find out after hours of
 /// training. The loader can, so a large training set starts at once.
@@ -100,24 +71,18 @@ size_t images_to_decode(const Dataset& dataset, const Spec& spec, const LoadOpti
 
 }  // namespace
 
-bool is_given(const DataSource& source) {
-  return !source.annotations.empty() || !source.images.empty() || !source.shards.empty() ||
-         !source.masks.empty() || !source.image_lists.empty();
-}
-
 Dataset load_dataset(const Spec& spec, const DataSource& source, const LoadOptions& options,
                      Faults& faults) {
-  const bool is_unet = spec.task == TaskKind::kUnet;
-  if (is_unet && source.annotations.empty() && source.shards.empty()) {
-    return load_mask_files(spec.data, source, options, faults);
-  }
+  const TaskData& labels = task<TaskData>(spec);
+  if (std::optional<Dataset> own = labels.load_own(spec, source, options, faults))
+    return std::move(*own);
   Dataset dataset = read_objects(source, options.training, faults);
   if (dataset.images.empty()) {
     faults.error("sets without images", "{}: has no images", dataset.name);
   } else if (options.training) {
-    check_something_to_learn(dataset, spec, faults);
+    labels.check_targets(dataset, spec, faults);
   }
-  if (is_unet) use_semantic_classes(dataset, spec.data, faults);
+  labels.settle_classes(dataset, spec, faults);
   if (!options.classes.empty()) match_classes(dataset, options.classes, faults);
   check_images(dataset, faults);
   return dataset;

@@ -6,9 +6,9 @@
 #include <optional>
 #include <thread>
 
+#include <maskwright/core/threads.h>
 #include <maskwright/data/loader.h>
 #include <maskwright/data/loading/batch_maker.h>
-#include <maskwright/data/parallel.h>
 
 namespace maskwright {
 namespace {

@@ -1,8 +1,8 @@
 #include <bit>
 #include <cstring>
 
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/runs.h>
 
 namespace maskwright {
 

@@ -5,15 +5,15 @@
 #include <cmath>
 #include <numbers>
 
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/random.h>
-#include <maskwright/data/coco.h>
-#include <maskwright/data/image.h>
-#include <maskwright/data/image_output.h>
+#include <maskwright/core/threads.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/image/image.h>
+#include <maskwright/data/image/output.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/parallel.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/data/shapes.h>
 
 namespace maskwright {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include <maskwright/data/ids.h>
+#include <maskwright/data/masks/overlap.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/eval/annotate.h>
-#include <maskwright/eval/overlap.h>
 
 namespace maskwright {
 namespace {

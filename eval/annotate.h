@@ -3,7 +3,7 @@
 #include <vector>
 
 #include <maskwright/data/dataset.h>
-#include <maskwright/eval/inference.h>
+#include <maskwright/runtime/predict.h>
 
 namespace maskwright {
 

@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <set>
 
-#include <maskwright/core/files.h>
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/io/output_guard.h>
+#include <maskwright/core/task.h>
 #include <maskwright/core/text.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/eval/evaluation.h>
 
 namespace maskwright {
 namespace {
-
-constexpr size_t kClassFigures[] = {0, 1, 2, 8};  // AP, AP50, AP75, ARmax100.
 
 std::string percent(double fraction) {
   return fraction < 0 ? "-" : fmt::format("{:.1f}", 100 * fraction);
@@ -36,19 +35,19 @@ std::string align(const Table& rows) {
 }
 
 Table overall_table(const Evaluation& evaluation) {
-  const bool objects = evaluation.task == TaskKind::kMaskRcnn;
-  const size_t columns = objects ? kApNames.size() : evaluation.figures.size();
+  const std::vector<std::string>& names = task<TaskTraits>(evaluation).figure_rows;
+  const size_t columns = task<TaskTraits>(evaluation).figure_columns;
   Table rows{{""}};
   for (size_t i = 0; i < evaluation.figures.size(); ++i) {
     if (i < columns) rows.front().push_back(evaluation.figures[i].first);
-    if (i % columns == 0) rows.push_back({!objects ? "pixels" : i == 0 ? "boxes" : "masks"});
+    if (i % columns == 0) rows.push_back({names.at(i / columns)});
     rows.back().push_back(percent(evaluation.figures[i].second));
   }
   return rows;
 }
 
 Table class_table(const Evaluation& evaluation) {
-  Table rows{{"class", evaluation.task == TaskKind::kUnet ? "pixels" : "objects"}};
+  Table rows{{"class", std::string(task<TaskTraits>(evaluation).unit)}};
   for (const auto& figure : evaluation.per_class.front().figures) rows[0].push_back(figure.first);
   for (const ClassFigures& one : evaluation.per_class) {
     if (one.figures.front().second < 0) continue;
@@ -86,8 +85,7 @@ std::string per_class_json(const Evaluation& evaluation) {
     std::string key = one.category.name;
     while (!keys.insert(key).second) key += fmt::format(" ({})", one.category.id.text);
     members.push_back(fmt::format(R"(    {}: {{"id": {}, "{}": {}, {}}})", id_json({key, true}),
-                                  id_json(one.category.id),
-                                  evaluation.task == TaskKind::kUnet ? "pixels" : "objects",
+                                  id_json(one.category.id), task<TaskTraits>(evaluation).unit,
                                   one.count, members_json(one.figures, ", ")));
   }
   return fmt::format("{{\n{}\n  }}", fmt::join(members, ",\n"));
@@ -107,55 +105,11 @@ std::optional<double> Evaluation::figure(std::string_view name) const {
   return found == figures.end() ? std::nullopt : std::optional(found->second);
 }
 
-Evaluation summarize(CocoScores scores, const Classes& classes) {
-  Evaluation evaluation;
-  for (size_t k = 0; k < classes.size(); ++k) {
-    evaluation.per_class.push_back({classes[k], scores.boxes.classes[k].objects, {}});
-  }
-  const auto add = [&](const ApScores& kind, const std::string& prefix) {
-    for (size_t i = 0; i < kApNames.size(); ++i) {
-      evaluation.figures.emplace_back(prefix + kApNames[i], kind.figures[i]);
-    }
-    for (size_t k = 0; k < classes.size(); ++k) {
-      for (const size_t i : kClassFigures) {
-        evaluation.per_class[k].figures.emplace_back(prefix + kApNames[i],
-                                                     kind.classes[k].figures[i]);
-      }
-    }
-  };
-  add(scores.boxes, "");
-  if (scores.masks) add(*scores.masks, "mask_");
-  evaluation.scores = std::move(scores);
-  return evaluation;
-}
-
-Evaluation summarize(Confusion confusion, const Classes& classes) {
-  Evaluation evaluation{.task = TaskKind::kUnet};
-  double right = 0;
-  double pixels = 0;
-  for (int k = 0; k < confusion.classes; ++k) {
-    const PixelFigures one = confusion.figures(k);
-    const Figures figures{
-        {"iou", one.iou}, {"dice", one.dice}, {"precision", one.precision}, {"recall", one.recall}};
-    evaluation.per_class.push_back({classes[k], one.pixels, figures});
-    right += static_cast<double>(confusion.at(k, k));
-    pixels += static_cast<double>(one.pixels);
-  }
-  evaluation.figures = {{"mean_iou", confusion.mean(&PixelFigures::iou)},
-                        {"mean_dice", confusion.mean(&PixelFigures::dice)},
-                        {"foreground_dice", confusion.mean(&PixelFigures::dice, 1)},
-                        {"mean_precision", confusion.mean(&PixelFigures::precision)},
-                        {"mean_recall", confusion.mean(&PixelFigures::recall)},
-                        {"pixel_accuracy", pixels == 0 ? -1 : right / pixels}};
-  evaluation.confusion = std::move(confusion);
-  return evaluation;
-}
-
 std::string format_table(const Evaluation& evaluation) {
   constexpr int kWidestConfusion = 10;
   std::string text;
   if (!evaluation.per_class.empty()) text += align(class_table(evaluation)) + '\n';
-  if (evaluation.task == TaskKind::kUnet && evaluation.confusion.classes <= kWidestConfusion) {
+  if (evaluation.confusion.classes > 0 && evaluation.confusion.classes <= kWidestConfusion) {
     text += align(confusion_table(evaluation)) + '\n';
   }
   return text + align(overall_table(evaluation));

@@ -12,8 +12,8 @@
 
 #include <maskwright/core/spec.h>
 #include <maskwright/eval/confusion.h>
-#include <maskwright/eval/detections.h>
 #include <maskwright/eval/score.h>
+#include <maskwright/runtime/detections.h>
 
 namespace maskwright {
 

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <set>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/value.h>
+#include <maskwright/core/task.h>
 #include <maskwright/core/text.h>
-#include <maskwright/data/coco.h>
-#include <maskwright/data/image_output.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/image/output.h>
 #include <maskwright/eval/inference_files.h>
 
 namespace maskwright {
@@ -109,7 +110,7 @@ void write_picture(const fs::path& file, const cv::Mat& picture, const char* kin
 }  // namespace
 
 InferenceFiles::InferenceFiles(const Spec& spec, const InferenceOptions& options) {
-  const bool semantic = spec.task == TaskKind::kUnet;
+  const bool semantic = !task<TaskTraits>(spec).finds_objects;
   const auto place = [&](const fs::path& part) {
     return part.empty() ? part : options.output / part;
   };

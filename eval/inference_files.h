@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/eval/run_inference.h>
 
 namespace maskwright {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <tuple>
 
+#include <maskwright/data/masks/overlap.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/eval/measure.h>
-#include <maskwright/eval/overlap.h>
 
 namespace maskwright {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <maskwright/data/dataset.h>
-#include <maskwright/data/runs.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/eval/score.h>
 
 // Scoring has two stages. Each detection is first measured against the objects of its image and

@@ -4,11 +4,11 @@
 
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
-#include <maskwright/data/coco.h>
+#include <maskwright/data/formats/coco.h>
 #include <maskwright/data/ids.h>
-#include <maskwright/data/json_values.h>
+#include <maskwright/data/json/values.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/results.h>
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include <maskwright/data/dataset.h>
-#include <maskwright/eval/detections.h>
 #include <maskwright/eval/evaluation.h>
+#include <maskwright/runtime/detections.h>
 
 // COCO results files: one list of {image_id, category_id, bbox, score, segmentation}.
 namespace maskwright {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <iterator>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/data/ids.h>
-#include <maskwright/data/parallel.h>
 #include <maskwright/eval/results.h>
 
 namespace maskwright {

@@ -5,14 +5,14 @@
 #include <chrono>
 #include <set>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/eval/annotate.h>
 #include <maskwright/eval/inference_files.h>
-#include <maskwright/eval/predict_images.h>
 #include <maskwright/eval/results.h>
 #include <maskwright/eval/run_inference.h>
+#include <maskwright/runtime/predict_images.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;

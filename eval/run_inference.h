@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
-#include <maskwright/core/seal.h>
+#include <maskwright/core/io/seal.h>
 #include <maskwright/eval/draw.h>
-#include <maskwright/eval/inference.h>
+#include <maskwright/runtime/predict.h>
 
 namespace maskwright {
 

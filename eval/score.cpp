@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/data/ids.h>
-#include <maskwright/data/parallel.h>
 #include <maskwright/eval/measure.h>
 
 // COCO matches anew for each of four size ranges and ten IoU steps. We call such a pair a lane, and

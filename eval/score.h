@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <maskwright/data/dataset.h>
-#include <maskwright/eval/detections.h>
+#include <maskwright/runtime/detections.h>
 
 namespace maskwright {
 

@@ -53,17 +53,17 @@ void pass_share(auto& stream, Share& share) {
   pass(stream, version);
   if (version != kShareVersion)
     throw std::runtime_error("the ranks run different versions of Maskwright");
-  pass(stream, share.task, share.rank, share.ranks, share.images, share.seconds,
-       share.options.max_detections, share.options.masks, share.confusion.classes);
-  pass_numbers(stream, share.confusion.counts);
-  pass_size(stream, share.detections);
-  for (Detection& one : share.detections) {
+  pass(stream, share.found.task, share.rank, share.ranks, share.found.images, share.found.seconds,
+       share.options.max_detections, share.options.masks, share.found.confusion.classes);
+  pass_numbers(stream, share.found.confusion.counts);
+  pass_size(stream, share.found.detections);
+  for (Detection& one : share.found.detections) {
     pass(stream, one.box.x, one.box.y, one.box.width, one.box.height, one.score, one.area,
          one.image, one.category);
     pass_numbers(stream, one.mask);
   }
-  pass_size(stream, share.labelled);
-  for (LabelledImage& one : share.labelled) {
+  pass_size(stream, share.found.labelled);
+  for (LabelledImage& one : share.found.labelled) {
     pass(stream, one.image, one.size.width, one.size.height, one.mean_iou);
     pass_numbers(stream, one.runs);
   }

@@ -9,17 +9,12 @@
 
 namespace maskwright {
 
-/// What one rank predicted: every `ranks`-th of the first `images` images, from its own number on.
+/// What one rank predicted: every `ranks`-th of the images, from its own number on.
 struct Share {
-  TaskKind task = TaskKind::kMaskRcnn;
   int rank = 0;
   int ranks = 1;
-  uint64_t images = 0;
-  double seconds = 0;
   ScoreOptions options;
-  Detections detections;
-  Confusion confusion;
-  std::vector<LabelledImage> labelled;
+  Evaluation found;  // Without figures.
 };
 
 /// In this machine's byte order: for the ranks of one job, not for keeping.

@@ -2,16 +2,17 @@
 #include <torch/utils.h>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/onnx/rules.h>
+#include <maskwright/core/task.h>
 #include <maskwright/export/export.h>
 #include <maskwright/export/onnx/compare.h>
 #include <maskwright/export/onnx/lower.h>
 #include <maskwright/export/onnx/outputs.h>
-#include <maskwright/export/onnx/rules.h>
-#include <maskwright/export/onnx/runtime.h>
-#include <maskwright/export/onnx_predictor.h>
 #include <maskwright/export/precision.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/recorder.h>
+#include <maskwright/runtime/onnx/session.h>
+#include <maskwright/runtime/onnx_predictor.h>
 
 namespace maskwright {
 namespace {
@@ -154,7 +155,7 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
       lower(capture(*model, samples, options, expected), description, options);
 
   std::string verdict;
-  if (options.nms == NmsKind::kEfficient && spec.task == TaskKind::kMaskRcnn) {
+  if (options.nms == NmsKind::kEfficient && task<TaskTraits>(spec).finds_objects) {
     verdict = "not compared with the checkpoint: only TensorRT runs EfficientNMS_TRT";
   } else if (!options.verify) {
     verdict = "not compared with the checkpoint";

@@ -6,14 +6,11 @@
 #include <optional>
 
 #include <maskwright/core/checkpoint.h>
+#include <maskwright/core/onnx/nms_kind.h>
 
 namespace maskwright {
 
 enum class DataType { kFp32, kFp16, kInt8 };
-
-/// kStandard is ONNX's own operator. kEfficient is the EfficientNMS_TRT plugin that comes with
-/// TensorRT, which ONNX Runtime cannot run.
-enum class NmsKind { kStandard, kEfficient };
 
 struct CalibrationOptions {
   std::filesystem::path images;      // A folder. Empty takes the images that the model trained on.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <maskwright/core/model_spec.h>
-#include <maskwright/core/ops/sampling.h>
+#include <maskwright/core/ops/detection/sampling.h>
 #include <maskwright/core/ops/tensors.h>
 
 /// Mask R-CNN's targets and its five losses. Each loss is an fp32 scalar: this rank's sum, divided

@@ -2,8 +2,8 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/models/backbone.h>
-#include <maskwright/models/encoders/encoders.h>
-#include <maskwright/models/resnet.h>
+#include <maskwright/models/backbones/encoders.h>
+#include <maskwright/models/backbones/resnet.h>
 
 namespace maskwright {
 namespace {

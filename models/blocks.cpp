@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
-#include <maskwright/core/ops/convolution.h>
-#include <maskwright/core/ops/resample.h>
+#include <maskwright/core/ops/maps/convolution.h>
+#include <maskwright/core/ops/maps/resample.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/recorder.h>
 

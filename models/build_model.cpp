@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/settings.h>
-#include <maskwright/core/safetensors.h>
 #include <maskwright/models/layers.h>
-#include <maskwright/models/mask_rcnn.h>
 #include <maskwright/models/model.h>
-#include <maskwright/models/unet.h>
+#include <maskwright/models/task_model.h>
 #include <maskwright/models/widths.h>
 
 namespace maskwright {
@@ -78,12 +77,7 @@ void check_layers(Model& model) {
 std::shared_ptr<Model> build_model(const Spec& spec, const Classes& classes) {
   honour_cpu_quota();
   const SeededDraws draws(spec.seed);
-  std::shared_ptr<Model> model;
-  if (spec.task == TaskKind::kUnet) {
-    model = std::make_shared<Unet>(spec, classes);
-  } else {
-    model = std::make_shared<MaskRcnn>(spec, classes);
-  }
+  std::shared_ptr<Model> model = task<TaskModel>(spec).build(spec, classes);
   freeze(*model->backbone, spec.model);
   if (spec.model.enable_qat) each_module<Layer>(*model, [](Layer& layer) { layer.enable_qat(); });
   return model;

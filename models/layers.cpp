@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include <maskwright/core/ops/batch_norm.h>
-#include <maskwright/core/ops/convolution.h>
+#include <maskwright/core/ops/maps/batch_norm.h>
+#include <maskwright/core/ops/maps/convolution.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/recorder.h>
 

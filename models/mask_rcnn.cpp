@@ -1,13 +1,13 @@
 #include <algorithm>
 
+#include <maskwright/core/ops/detection/windows.h>
 #include <maskwright/core/ops/roi_align.h>
-#include <maskwright/core/ops/windows.h>
 #include <maskwright/models/blocks.h>
-#include <maskwright/models/fpn.h>
 #include <maskwright/models/mask_rcnn.h>
+#include <maskwright/models/necks/fpn.h>
+#include <maskwright/models/rcnn/roi_heads.h>
+#include <maskwright/models/rcnn/rpn.h>
 #include <maskwright/models/recorder.h>
-#include <maskwright/models/roi_heads.h>
-#include <maskwright/models/rpn.h>
 
 namespace maskwright {
 

@@ -4,8 +4,8 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
-#include <maskwright/core/ops/fused_convolution.h>
-#include <maskwright/core/ops/step_runner.h>
+#include <maskwright/core/ops/graph/step_runner.h>
+#include <maskwright/core/ops/maps/fused_convolution.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/model_predictor.h>
 

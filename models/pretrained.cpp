@@ -4,9 +4,9 @@
 #include <regex>
 #include <set>
 
-#include <maskwright/core/hub.h>
+#include <maskwright/core/hub/hub.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/safetensors.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/models/widths.h>

@@ -3,9 +3,9 @@
 
 #include <maskwright/core/batch_layout.h>
 #include <maskwright/core/log.h>
+#include <maskwright/models/backbones/chain.h>
+#include <maskwright/models/backbones/encoders.h>
 #include <maskwright/models/blocks.h>
-#include <maskwright/models/encoders/chain.h>
-#include <maskwright/models/encoders/encoders.h>
 #include <maskwright/models/unet.h>
 
 namespace maskwright {

@@ -1,7 +1,6 @@
 #include <maskwright/core/log.h>
-#include <maskwright/train/mask_rcnn_objective.h>
+#include <maskwright/models/task_model.h>
 #include <maskwright/train/objective.h>
-#include <maskwright/train/unet_objective.h>
 
 namespace maskwright {
 
@@ -20,9 +19,7 @@ Objective make_objective(Model& model, Model* teacher) {
     }
     teacher->eval();
   }
-  if (model.spec.task == TaskKind::kUnet) return make_unet_objective(model, teacher);
-  return [&detector = dynamic_cast<MaskRcnn&>(model), tutor = dynamic_cast<MaskRcnn*>(teacher)](
-             const Tensors& batch) { return mask_rcnn_pass(detector, batch, tutor).losses; };
+  return task<TaskModel>(model.spec).objective(model, teacher);
 }
 
 }  // namespace maskwright

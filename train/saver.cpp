@@ -1,5 +1,5 @@
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/safetensors.h>
 #include <maskwright/train/saver.h>
 #include <maskwright/train/snapshot.h>
 

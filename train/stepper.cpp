@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
 #include <maskwright/core/ops/device.h>
-#include <maskwright/train/mask_rcnn_objective.h>
+#include <maskwright/models/task_model.h>
 #include <maskwright/train/stepper.h>
 
 namespace maskwright {

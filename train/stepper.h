@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include <maskwright/core/ops/step_runner.h>
+#include <maskwright/core/ops/graph/step_runner.h>
 #include <maskwright/train/objective.h>
 #include <maskwright/train/optimizer.h>
 #include <maskwright/train/reducer.h>

@@ -7,11 +7,11 @@
 
 #include <cstdlib>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/onnx/rules.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/core/ops/settings.h>
-#include <maskwright/export/onnx/rules.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/train/loop.h>
 #include <maskwright/train/run/checkpoint_writer.h>

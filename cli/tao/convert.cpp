@@ -3,13 +3,13 @@
 #include <charconv>
 
 #include <maskwright/cli/tao/verb.h>
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
-#include <maskwright/data/coco.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/data/faults.h>
-#include <maskwright/data/image.h>
-#include <maskwright/data/image_output.h>
-#include <maskwright/data/parallel.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/image/image.h>
+#include <maskwright/data/image/output.h>
 #include <maskwright/data/shards/write.h>
 
 namespace maskwright::cli::tao {
@@ -106,7 +106,7 @@ void describe_shard_convert(CLI::App& app) {
   const auto flags = std::make_shared<ShardFlags>();
   ConvertOptions& options = flags->options;
   app.description("Writes a COCO data set as TFRecord shards.");
-  flags->add_flags(app, TaskKind::kMaskRcnn);
+  flags->add_flags(app, "mask_rcnn");
   flags->results_dir = fs::temp_directory_path();
   app.add_option("-i,--image_dir", options.images, "The folder of images")->required();
   app.add_option("-a,--annotations_file", options.annotations, "The COCO JSON file")->required();
@@ -127,7 +127,7 @@ void describe_shard_convert(CLI::App& app) {
 void describe_mask_convert(CLI::App& app) {
   const auto flags = std::make_shared<MaskFlags>();
   app.description("Writes a PNG mask of category ids for each image of a COCO data set.");
-  flags->add_flags(app, TaskKind::kUnet);
+  flags->add_flags(app, "unet");
   app.add_option("-f,--coco_file", flags->annotations, "The COCO JSON file")->required();
   app.add_option("-r,--results_dir", flags->results_dir, "The folder for the masks")->required();
   app.add_option("-n,--num_files", flags->count, "Convert only the first so many images");

@@ -4,7 +4,7 @@
 
 #include <maskwright/cli/progress.h>
 #include <maskwright/cli/tao/verb.h>
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/eval/evaluate.h>
 
@@ -92,7 +92,7 @@ void run_evaluate(const Flags& flags, StatusLog& status) {
 
 }  // namespace
 
-void describe_evaluate(CLI::App& app, TaskKind task) {
+void describe_evaluate(CLI::App& app, std::string_view task) {
   const auto flags = std::make_shared<Flags>();
   app.description("Scores a model on the spec's validation data.");
   flags->add_flags(app, task);

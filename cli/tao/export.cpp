@@ -1,6 +1,6 @@
 #include <maskwright/cli/open_model.h>
 #include <maskwright/cli/tao/verb.h>
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/export/export.h>
 
@@ -57,7 +57,7 @@ void run_export(const Flags& flags) {
 
 }  // namespace
 
-void describe_export(CLI::App& app, TaskKind task) {
+void describe_export(CLI::App& app, std::string_view task) {
   const auto flags = std::make_shared<Flags>();
   ExportOptions& options = flags->options;
   app.description("Writes a model as ONNX for TensorRT and DeepStream.");

@@ -3,13 +3,13 @@
 #include <sstream>
 
 #include <maskwright/cli/tao/verb.h>
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/value.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/data/semantic/semantic.h>
-#include <maskwright/eval/inference.h>
 #include <maskwright/eval/run_inference.h>
+#include <maskwright/runtime/predict.h>
 
 namespace maskwright::cli::tao {
 namespace fs = std::filesystem;
@@ -103,7 +103,7 @@ void infer(const Flags& flags) {
 
 }  // namespace
 
-void describe_inference(CLI::App& app, TaskKind task) {
+void describe_inference(CLI::App& app, std::string_view task) {
   const auto flags = std::make_shared<Flags>();
   app.description("Runs a model on images and draws what it finds.");
   flags->add_flags(app, task);

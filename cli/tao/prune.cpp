@@ -29,10 +29,10 @@ void run_prune(const Flags& flags, StatusLog& status) {
 
 }  // namespace
 
-void describe_prune(CLI::App& app, TaskKind task) {
+void describe_prune(CLI::App& app, std::string_view task) {
   const auto flags = std::make_shared<Flags>();
   app.description("Removes channels from a model, which then needs retraining.");
-  if (task == TaskKind::kUnet) flags->options.min_filters = 8;
+  if (task == "unet") flags->options.min_filters = 8;
   add_prune_controls(app, flags->options);
   flags->add_flags(app, task);
   app.add_option("-m,--model", flags->model, "The checkpoint")->required();

@@ -5,9 +5,9 @@
 #include <fstream>
 
 #include <maskwright/cli/tao/status.h>
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/output_guard.h>
 #include <maskwright/core/text.h>
 
 namespace maskwright::cli::tao {

@@ -3,9 +3,9 @@
 
 #include <maskwright/cli/tao/verb.h>
 #include <maskwright/core/checkpoint.h>
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/output_guard.h>
 #include <maskwright/train/run/ranks.h>
 #include <maskwright/train/train.h>
 
@@ -169,7 +169,7 @@ void run_train(Flags& flags, StatusLog& status) {
 
 }  // namespace
 
-void describe_train(CLI::App& app, TaskKind task) {
+void describe_train(CLI::App& app, std::string_view task) {
   const auto flags = std::make_shared<Flags>();
   app.description("Trains a model, or resumes the run in the folder.");
   flags->add_flags(app, task);

@@ -5,8 +5,9 @@
 #include <maskwright/cli/open_model.h>
 #include <maskwright/cli/tao/verb.h>
 #include <maskwright/cli/verbs.h>
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/task.h>
 #include <maskwright/train/run/ranks.h>
 
 namespace maskwright::cli {
@@ -22,8 +23,8 @@ void explain(CLI::Option* option, const std::string& why) {
   });
 }
 
-void describe_task(CLI::App& app, TaskKind task) {
-  const bool unet = task == TaskKind::kUnet;
+void describe_task(CLI::App& app, std::string_view task) {
+  const bool unet = task == "unet";
   app.description(
       fmt::format("TAO's {} verbs, with its flags and file names.", unet ? "UNet" : "Mask R-CNN"));
   app.require_subcommand(1);
@@ -45,8 +46,8 @@ void add_idle_flag(CLI::App& app, const std::string& names, const std::string& w
   explain(app.add_flag(names)->description(why), why);
 }
 
-void Verb::add_flags(CLI::App& app, TaskKind verb_task) {
-  task = verb_task;
+void Verb::add_flags(CLI::App& app, std::string_view verb_task) {
+  task_name = verb_task;
   app.option_defaults()->take_last();  // As Python's argparse does with a repeated flag.
   app.add_option("--gpus", gpus, "GPUs to train on")->check(CLI::Range(1, 1024));
   app.add_option("--gpu_index", gpu_index, "Which ones")->take_all();
@@ -133,7 +134,7 @@ std::unique_ptr<Predictor> Verb::open_model() const {
 }
 
 void Verb::check_task(const Spec& found, const fs::path& file) const {
-  if (found.task == task) return;
+  if (task<TaskTraits>(found).name == task_name) return;
   refuse("{}: is for the other task; use maskwright {}", file.string(),
          is_unet() ? "mask_rcnn" : "unet");
 }
@@ -170,9 +171,9 @@ void write_class_mapping(const fs::path& folder, const Spec& spec, const Classes
 
 }  // namespace tao
 
-void describe_tao_mask_rcnn(CLI::App& app) { tao::describe_task(app, TaskKind::kMaskRcnn); }
+void describe_tao_mask_rcnn(CLI::App& app) { tao::describe_task(app, "mask_rcnn"); }
 
-void describe_tao_unet(CLI::App& app) { tao::describe_task(app, TaskKind::kUnet); }
+void describe_tao_unet(CLI::App& app) { tao::describe_task(app, "unet"); }
 
 void describe_tao_model(CLI::App& app) {
   app.description("TAO 5's way to say mask_rcnn or unet.");

@@ -9,14 +9,14 @@
 #include <vector>
 
 #include <maskwright/cli/tao/status.h>
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/predictor.h>
 
 namespace maskwright::cli::tao {
 
 /// What all of TAO's verbs share: the launcher's flags, a spec, overrides and status.json.
 struct Verb {
-  TaskKind task = TaskKind::kMaskRcnn;
+  std::string_view task_name;  // The word before the verb.
   std::filesystem::path spec;
   std::vector<std::string> overrides;
   std::filesystem::path results_dir;  // Holds status.json; empty writes none.
@@ -28,10 +28,10 @@ struct Verb {
   bool launch_blocking = false;
   std::string log_file;
 
-  [[nodiscard]] bool is_unet() const { return task == TaskKind::kUnet; }
+  [[nodiscard]] bool is_unet() const { return task_name == "unet"; }
 
   /// Adds the launcher's flags to `app`. This must outlive the parsing.
-  void add_flags(CLI::App& app, TaskKind verb_task);
+  void add_flags(CLI::App& app, std::string_view verb_task);
 
   /// Also adds `-e` under these names, and the overrides.
   CLI::Option* add_spec(CLI::App& app, const std::string& names);
@@ -71,10 +71,10 @@ void write_class_mapping(const std::filesystem::path& folder, const Spec& spec,
 
 void describe_shard_convert(CLI::App& app);
 void describe_mask_convert(CLI::App& app);
-void describe_train(CLI::App& app, TaskKind task);
-void describe_evaluate(CLI::App& app, TaskKind task);
-void describe_inference(CLI::App& app, TaskKind task);
-void describe_prune(CLI::App& app, TaskKind task);
-void describe_export(CLI::App& app, TaskKind task);
+void describe_train(CLI::App& app, std::string_view task);
+void describe_evaluate(CLI::App& app, std::string_view task);
+void describe_inference(CLI::App& app, std::string_view task);
+void describe_prune(CLI::App& app, std::string_view task);
+void describe_export(CLI::App& app, std::string_view task);
 
 }  // namespace maskwright::cli::tao

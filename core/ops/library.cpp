@@ -1,8 +1,8 @@
 #include <torch/library.h>
 
+#include <maskwright/core/ops/detection/sampling.h>
 #include <maskwright/core/ops/nms.h>
 #include <maskwright/core/ops/roi_align.h>
-#include <maskwright/core/ops/sampling.h>
 
 // The ops as torch.ops.maskwright.*, for Python after torch.ops.load_library. Each one picks its
 // own device's kernel and brings its own gradient.

@@ -1,9 +1,9 @@
-#include <maskwright/core/ops/anchor_grid.h>
+#include <maskwright/core/ops/detection/anchor_grid.h>
+#include <maskwright/core/ops/detection/windows.h>
 #include <maskwright/core/ops/differentiable.h>
 #include <maskwright/core/ops/kernels/roi_align.h>
 #include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/roi_align.h>
-#include <maskwright/core/ops/windows.h>
 
 namespace maskwright::ops {
 namespace {

@@ -2,7 +2,7 @@
 #include <set>
 #include <utility>
 
-#include <maskwright/core/hub.h>
+#include <maskwright/core/io/hub_name.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/builder.h>
 

@@ -5,13 +5,13 @@
 #include <set>
 
 #include <maskwright/core/spec/builder.h>
+#include <maskwright/core/task.h>
 
 namespace maskwright::spec_detail {
 namespace {
 
 constexpr size_t kMaxAnchorShapes = 32;  // What the proposal kernels have room for.
 constexpr size_t kMaxPatternLength = 1000;
-constexpr int kPyramidStride = 32;  // Each level of the FPN must be exactly twice the next.
 
 struct Rules {
   std::vector<Conflict> broken;
@@ -66,15 +66,16 @@ void check_data(Rules& rules, const DataSpec& data) {
 }
 
 void check_image_size(Rules& rules, const Spec& spec) {
-  if (spec.task != TaskKind::kMaskRcnn || !spec.data.image_size) return;
-  const auto round_up = [](int64_t side) {
-    return (side + kPyramidStride - 1) / kPyramidStride * kPyramidStride;
+  if (!spec.data.image_size) return;
+  const TaskTraits& traits = task<TaskTraits>(spec);
+  const auto round_up = [step = traits.size_step](int64_t side) {
+    return (side + step - 1) / step * step;
   };
   const int height = (*spec.data.image_size)[0];
   const int width = (*spec.data.image_size)[1];
   rules.require(height == round_up(height) && width == round_up(width), "data.image_size",
-                fmt::format("task mask_rcnn needs multiples of {}, such as [{}, {}]",
-                            kPyramidStride, round_up(height), round_up(width)));
+                fmt::format("task {} needs multiples of {}, such as [{}, {}]", traits.name,
+                            traits.size_step, round_up(height), round_up(width)));
 }
 
 void check_model(Rules& rules, const ModelSpec& model) {

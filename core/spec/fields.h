@@ -49,6 +49,11 @@ struct Field {
 /// and the reference page all follow from it: a new option is a member and a row.
 [[nodiscard]] std::vector<Field> fields_of(Spec& spec);
 
+/// Whether the field has an effect in the spec's task.
+[[nodiscard]] inline bool applies(const Field& field, const Spec& spec) {
+  return field.scope != (spec.task == TaskKind::kUnet ? Scope::kMaskRcnn : Scope::kUnet);
+}
+
 [[nodiscard]] const Field* find_field(const std::vector<Field>& fields, std::string_view key);
 
 enum class Shape { kText, kScalar, kList };

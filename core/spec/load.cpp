@@ -1,9 +1,10 @@
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec.h>
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/tao.h>
+#include <maskwright/core/task.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;
@@ -15,13 +16,12 @@ void warn_of_idle_keys(Spec& spec) {
   Spec defaults;
   const std::vector<Field> originals = fields_of(defaults);
   const std::vector<Field> fields = fields_of(spec);
-  const bool unet = spec.task == TaskKind::kUnet;
+
   for (size_t i = 0; i < fields.size(); ++i) {
     const std::string original = write_field(originals[i]);
     // A saved spec has a value for every `auto`, whatever its task.
-    if (fields[i].scope == (unet ? Scope::kMaskRcnn : Scope::kUnet) && original != "auto" &&
-        write_field(fields[i]) != original) {
-      log_warning("{} has no effect with task: {}", fields[i].key, unet ? "unet" : "mask_rcnn");
+    if (!applies(fields[i], spec) && original != "auto" && write_field(fields[i]) != original) {
+      log_warning("{} has no effect with task: {}", fields[i].key, task<TaskTraits>(spec).name);
     }
   }
   if (!spec.train.decay_steps.empty() && spec.train.schedule != ScheduleKind::kStep) {
@@ -43,9 +43,8 @@ Spec load_spec(const fs::path& file, const std::vector<std::string>& overrides) 
                                          : fs::current_path()};
   Spec spec;
   SpecBuilder builder(spec);
-  const std::optional<TaskKind> task = tao_task(text);
-  if (task) {
-    spec.task = *task;
+  const bool is_tao = !tao_task(text).empty();
+  if (is_tao) {
     read_tao_spec(text, origin, overrides, builder);
   } else {
     builder.read(parse_yaml(text, origin.place), origin);

@@ -177,7 +177,8 @@ void TaoSpec::warn(std::string_view name, const std::string& remark) const {
 void read_tao_spec(std::string_view text, const Origin& file,
                    const std::vector<std::string>& overrides, SpecBuilder& builder) {
   Spec& spec = builder.spec();
-  const bool unet = spec.task == TaskKind::kUnet;
+  const bool unet = tao_task(text) == "unet";
+  spec.task = unet ? TaskKind::kUnet : TaskKind::kMaskRcnn;
   TaoSpec tao(unet ? tao_unet_fields() : tao_mask_rcnn_fields(), builder, file.place);
   tao.read(parse_tao_text(text, file.place), "", file.folder);
   std::vector<std::string> ours;

@@ -11,10 +11,10 @@
 
 namespace maskwright::spec_detail {
 
-/// The task, if `text` is a TAO spec.
-[[nodiscard]] std::optional<TaskKind> tao_task(std::string_view text);
+/// The name of the task if `text` is a TAO spec, and else nothing.
+[[nodiscard]] std::string_view tao_task(std::string_view text);
 
-/// Fills the builder's spec, whose task is set. Overrides take our keys and TAO's field names.
+/// Fills the builder's spec. Overrides take our keys and TAO's field names.
 void read_tao_spec(std::string_view text, const Origin& file,
                    const std::vector<std::string>& overrides, SpecBuilder& builder);
 

@@ -154,15 +154,15 @@ class Parser {
 
 }  // namespace
 
-std::optional<TaskKind> tao_task(std::string_view text) {
+std::string_view tao_task(std::string_view text) {
   Parser parser(text, "");
   for (std::string_view name; !(name = parser.next_block()).empty();) {
-    if (name == "maskrcnn_config" || name == "data_config") return TaskKind::kMaskRcnn;
+    if (name == "maskrcnn_config" || name == "data_config") return "mask_rcnn";
     if (name == "model_config" || name == "dataset_config" || name == "training_config") {
-      return TaskKind::kUnet;
+      return "unet";
     }
   }
-  return std::nullopt;
+  return {};
 }
 
 Value parse_tao_text(std::string_view text, const std::string& source) {

@@ -9,8 +9,7 @@ namespace {
 
 /// Whether a field that holds its default is only noise in this spec.
 bool is_idle(const Field& field, const Spec& spec) {
-  const Scope other = spec.task == TaskKind::kUnet ? Scope::kMaskRcnn : Scope::kUnet;
-  return field.scope == other || field.key == "train.epochs" ||
+  return !applies(field, spec) || field.key == "train.epochs" ||
          field.key == "train.checkpoint_every_epochs" ||
          (field.key == "train.steps" && spec.train.epochs) ||
          (field.key.starts_with("data.") &&

@@ -3,37 +3,14 @@
 #include <map>
 #include <unordered_map>
 
+#include <maskwright/core/threads.h>
 #include <maskwright/data/check/check.h>
 #include <maskwright/data/check/fingerprint.h>
-#include <maskwright/data/parallel.h>
 #include <maskwright/data/reading.h>
+#include <maskwright/data/task_data.h>
 
 namespace maskwright {
 namespace {
-
-// A class that occurs in an image, and how much of it.
-using Presence = std::vector<std::pair<int, int64_t>>;
-
-Presence objects_in(const Dataset& dataset, const ImageRecord& image) {
-  std::map<int, int64_t> counts;
-  for (const Object& object : dataset.objects_of(image)) {
-    if (!object.crowd) ++counts[object.category];
-  }
-  return {counts.begin(), counts.end()};
-}
-
-Presence pixels_in(const Dataset& dataset, const ImageRecord& image) {
-  std::array<int64_t, 256> counts{};
-  const cv::Mat labels = read_labels(dataset, image);
-  for (int y = 0; y < labels.rows; ++y) {
-    for (const uint8_t label : std::span(labels.ptr<uint8_t>(y), labels.cols)) ++counts[label];
-  }
-  Presence present;
-  for (int label = 0; label < kIgnoreLabel; ++label) {
-    if (counts[label] > 0) present.emplace_back(label, counts[label]);
-  }
-  return present;
-}
 
 Dataset load(const Spec& spec, const DataSource& source, const LoadOptions& options,
              Faults& faults) {
@@ -57,7 +34,7 @@ std::vector<Fingerprint> decode_all(const Spec& spec, CheckedSet& set, Faults& f
     try {
       prints[i] = fingerprint(read_image(image, spec.model.input_channels));
       cause = "masks that do not decode";
-      presences[i] = (spec.task == TaskKind::kUnet ? pixels_in : objects_in)(dataset, image);
+      presences[i] = task<TaskData>(spec).presence(dataset, image);
       sound[i] = 1;
     } catch (const InputError& error) {
       faults.error(cause, "{}", error.what());

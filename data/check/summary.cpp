@@ -2,6 +2,7 @@
 
 #include <maskwright/core/text.h>
 #include <maskwright/data/check/summary.h>
+#include <maskwright/data/task_data.h>
 
 namespace maskwright {
 namespace {
@@ -39,7 +40,7 @@ std::string describe_faults(const DataCheck& check) {
   return describe_set("train", check.train) + (check.val ? describe_set("val", *check.val) : "");
 }
 
-std::string describe_classes(TaskKind task, const DataCheck& check) {
+std::string describe_classes(const Spec& spec, const DataCheck& check) {
   const Classes& classes = check.train.dataset.classes;
   if (classes.empty()) return {};
   struct Column {
@@ -49,7 +50,7 @@ std::string describe_classes(TaskKind task, const DataCheck& check) {
   };
   std::vector<Column> columns{{"train", &check.train, total_amount(check.train)}};
   if (check.val) columns.push_back({"val", &*check.val, total_amount(*check.val)});
-  const bool pixels = task == TaskKind::kUnet;
+
   size_t width = 5;
   for (const Category& category : classes) width = std::max(width, category.name.size());
   width = std::min<size_t>(width, 40);
@@ -57,18 +58,17 @@ std::string describe_classes(TaskKind task, const DataCheck& check) {
   std::string text = fmt::format("{:{}} {:>6}", "class", width, "id");
   for (const Column& column : columns) {
     text += fmt::format(" {:>15} {:>8}",
-                        fmt::format("{} {}", column.role, pixels ? "pixels" : "objects"), "images");
+                        fmt::format("{} {}", column.role, task<TaskTraits>(spec).unit), "images");
   }
   for (size_t k = 0; k < classes.size(); ++k) {
     text += fmt::format("\n{:{}} {:>6}", printable(classes[k].name), width,
                         printable(classes[k].id.text));
     for (const Column& column : columns) {
       const ClassCount count = k < column.set->counts.size() ? column.set->counts[k] : ClassCount{};
-      const double share = static_cast<double>(count.amount) / static_cast<double>(column.total);
-      text +=
-          fmt::format(" {:>15} {:>8}",
-                      pixels ? fmt::format("{:.2f}%", 100 * share) : std::to_string(count.amount),
-                      count.images);
+
+      text += fmt::format(" {:>15} {:>8}",
+                          task<TaskData>(spec).describe_amount(count.amount, column.total),
+                          count.images);
     }
   }
   return text + "\n\n";

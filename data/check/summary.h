@@ -13,7 +13,10 @@ namespace maskwright {
 [[nodiscard]] std::string describe_faults(const DataCheck& check);
 
 /// Objects, or for UNet pixels, by class.
-[[nodiscard]] std::string describe_classes(TaskKind task, const DataCheck& check);
+[[nodiscard]] std::string describe_classes(const Spec& spec, const DataCheck& check);
+
+/// The factor by which an image is resized for the model.
+[[nodiscard]] double input_scale(const Spec& spec, const ImageRecord& image);
 
 /// The sizes of the images against the model's input, and of the objects against its anchors.
 /// The spec's `auto` values must have been chosen, and `dataset` must hold an image.

@@ -4,18 +4,11 @@
 #include <vector>
 
 #include <maskwright/data/loader.h>
+#include <maskwright/data/loading/batch_filler.h>
 #include <maskwright/data/loading/image_cache.h>
-#include <maskwright/data/loading/instances.h>
 #include <maskwright/data/loading/sampler.h>
 
 namespace maskwright {
-
-/// A batch in the making.
-struct Draft {
-  Batch batch;
-  const Bucket* bucket = nullptr;
-  std::vector<Instances> instances;  // For each entry.
-};
 
 /// Makes this rank's slice of a batch in three steps, of which the second, where the time goes, may
 /// run for all entries at once.
@@ -31,17 +24,11 @@ class BatchMaker {
   [[nodiscard]] const ImageCache& cache() const { return cache_; }
 
  private:
-  void paste_from_another_image(const Bucket& bucket, Random& random, Instances& instances,
-                                const cv::Mat& canvas);
-  void add_objects(Draft& draft) const;
-
   Spec spec_;
-  const Dataset& dataset_;
   LoaderOptions options_;
   Sampler sampler_;
+  std::unique_ptr<BatchFiller> filler_;
   ImageCache cache_;
-  int64_t object_slots_;
-  uint64_t word_capacity_;
 };
 
 }  // namespace maskwright

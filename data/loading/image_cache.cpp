@@ -21,10 +21,8 @@ uint64_t stamp_of(const std::string& file) {
 
 }  // namespace
 
-ImageCache::ImageCache(const Spec& spec, const Dataset& dataset, size_t budget)
-    : dataset_(dataset),
-      channels_(spec.model.input_channels),
-      with_labels_(spec.task == TaskKind::kUnet) {
+ImageCache::ImageCache(const Spec& spec, const Dataset& dataset, size_t budget, bool with_labels)
+    : dataset_(dataset), channels_(spec.model.input_channels), with_labels_(with_labels) {
   size_t bytes = 0;
   size_t fitting = 0;
   for (const ImageRecord& image : dataset.images) {

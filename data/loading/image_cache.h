@@ -21,7 +21,7 @@ struct Picture {
 /// changed is read again, so that the cache never changes what a run sees.
 class ImageCache {
  public:
-  ImageCache(const Spec& spec, const Dataset& dataset, size_t budget);
+  ImageCache(const Spec& spec, const Dataset& dataset, size_t budget, bool with_labels);
 
   /// The picture of `image`. If that cannot be read, that of the next of `others` that can.
   /// The pixels are shared: do not write to them.

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include <maskwright/data/loading/instances.h>
+#include <maskwright/data/masks/run_writer.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/run_writer.h>
-#include <maskwright/data/runs.h>
 
 namespace maskwright {
 namespace {

@@ -3,8 +3,9 @@
 #include <set>
 
 #include <maskwright/core/random.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/data/loading/sampler.h>
+#include <maskwright/data/task_data.h>
 
 namespace maskwright {
 namespace {
@@ -64,8 +65,7 @@ Sampler::Sampler(const Spec& spec, const Dataset& dataset, int global_batch, boo
       repeats_(repeat_factors(dataset, shuffle ? spec.data.repeat_threshold.value_or(0) : 0)) {
   if (dataset.images.empty()) refuse("{}: has no images", dataset.name);
   const bool tiled = spec.data.tiles.enabled;
-  const bool bucketed =
-      shuffle && !tiled && spec.data.aspect_buckets && spec.task == TaskKind::kMaskRcnn;
+  const bool bucketed = shuffle && !tiled && task<TaskData>(spec).varies_canvas(spec);
   std::vector<cv::Size> needs;
   for (const ImageRecord& image : dataset.images) {
     if (shuffle && tiled) repeats_[needs.size()] *= tiles_in(image, spec);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include <maskwright/core/batch_layout.h>
 #include <maskwright/data/loading/view.h>
 
 namespace maskwright {
@@ -36,14 +35,9 @@ cv::Rect zoom_in(const cv::Rect& area, double ratio, Random& random) {
   return {x, y, width, height};
 }
 
-void rotate(cv::Mat canvas, const cv::Mat& turn, int method, int border) {
-  cv::warpAffine(canvas.clone(), canvas, turn, canvas.size(), method, cv::BORDER_CONSTANT,
-                 cv::Scalar::all(border));
-}
-
 }  // namespace
 
-View draw_view(const Spec& spec, cv::Size image, cv::Size canvas, Random& random) {
+View draw_view(const Spec& spec, cv::Size image, cv::Size canvas, Random& random, bool may_crop) {
   const AugmentSpec& augment = spec.data.augment;
   const TileSpec& tiles = spec.data.tiles;
   const Fit fit = input_fit(spec);
@@ -55,8 +49,7 @@ View draw_view(const Spec& spec, cv::Size image, cv::Size canvas, Random& random
   const bool centred = fit != Fit::kPadCorner && !tiles.enabled;
   area.x = draw_start(area.width, canvas.width, centred, tiles.enabled, random);
   area.y = draw_start(area.height, canvas.height, centred, tiles.enabled, random);
-  if (spec.task == TaskKind::kUnet && random.chance(augment.crop))
-    area = zoom_in(area, augment.crop_ratio, random);
+  if (may_crop && random.chance(augment.crop)) area = zoom_in(area, augment.crop_ratio, random);
 
   View view{{image, area}, area & cv::Rect({}, canvas)};
   view.flip_x = random.chance(augment.horizontal_flip);
@@ -98,26 +91,6 @@ void jitter_colors(const AugmentSpec& augment, Random& random, cv::Mat pixels) {
     mix(out, 3) = static_cast<float>(offset);
   }
   cv::transform(pixels, pixels, mix);
-}
-
-void paint_semantic_sample(const Spec& spec, const cv::Mat& pixels, const cv::Mat& labels,
-                           Random& random, cv::Mat canvas, cv::Mat label_canvas) {
-  const AugmentSpec& augment = spec.data.augment;
-  const View view = draw_view(spec, pixels.size(), canvas.size(), random);
-  paint_view(pixels, view, spec.data.interpolation, canvas);
-  jitter_colors(augment, random, canvas(view.visible));
-  paint_view(labels, view, Interpolation::kNearest, label_canvas);
-  const cv::Rect& shown = view.visible;
-  label_canvas.rowRange(0, shown.y) = kIgnoreLabel;
-  label_canvas.rowRange(shown.br().y, canvas.rows) = kIgnoreLabel;
-  label_canvas.colRange(0, shown.x) = kIgnoreLabel;
-  label_canvas.colRange(shown.br().x, canvas.cols) = kIgnoreLabel;
-  if (augment.rotation == 0) return;
-  const cv::Point2f centre = cv::Point2f(shown.tl() + shown.br() - cv::Point(1, 1)) / 2;
-  const cv::Mat turn =
-      cv::getRotationMatrix2D(centre, random.uniform(-augment.rotation, augment.rotation), 1);
-  rotate(canvas, turn, cv::INTER_LINEAR, 0);
-  rotate(label_canvas, turn, cv::INTER_NEAREST, kIgnoreLabel);
 }
 
 }  // namespace maskwright

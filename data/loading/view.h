@@ -3,7 +3,7 @@
 #include <opencv2/core.hpp>
 
 #include <maskwright/core/random.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 
 namespace maskwright {
 
@@ -24,8 +24,9 @@ struct View {
   }
 };
 
-/// Draws the scale, the crop or tile, and the flips.
-[[nodiscard]] View draw_view(const Spec& spec, cv::Size image, cv::Size canvas, Random& random);
+/// Draws the scale, the crop or tile, and the flips. `may_crop` lets `augment.crop` act.
+[[nodiscard]] View draw_view(const Spec& spec, cv::Size image, cv::Size canvas, Random& random,
+                             bool may_crop = false);
 
 /// Writes the whole canvas; it is black where the image is not.
 void paint_view(const cv::Mat& image, const View& view, Interpolation interpolation,
@@ -33,9 +34,5 @@ void paint_view(const cv::Mat& image, const View& view, Interpolation interpolat
 
 /// Changes brightness, contrast and saturation in place.
 void jitter_colors(const AugmentSpec& augment, Random& random, cv::Mat pixels);
-
-/// UNet: paints a picture and its labels, with all of its augmentation.
-void paint_semantic_sample(const Spec& spec, const cv::Mat& pixels, const cv::Mat& labels,
-                           Random& random, cv::Mat canvas, cv::Mat label_canvas);
 
 }  // namespace maskwright

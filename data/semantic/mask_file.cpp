@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include <maskwright/core/batch_layout.h>
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
-#include <maskwright/data/image_formats.h>
+#include <maskwright/data/image/formats.h>
 #include <maskwright/data/semantic/coding.h>
 
 namespace maskwright {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <bitset>
 
+#include <maskwright/core/threads.h>
 #include <maskwright/data/ids.h>
-#include <maskwright/data/image.h>
-#include <maskwright/data/parallel.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/semantic/coding.h>
 #include <maskwright/data/semantic/semantic.h>

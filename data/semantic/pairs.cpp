@@ -3,9 +3,9 @@
 #include <map>
 #include <sstream>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/data/faults.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/data/semantic/semantic.h>
 
 namespace maskwright {

@@ -8,10 +8,10 @@
 
 #include <maskwright/core/limits.h>
 #include <maskwright/data/ids.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/data/shards/example.h>
 
 namespace maskwright {

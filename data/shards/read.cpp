@@ -3,8 +3,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include <maskwright/core/threads.h>
 #include <maskwright/data/ids.h>
-#include <maskwright/data/parallel.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/shards/example.h>
 #include <maskwright/data/shards/list.h>

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <optional>
 
-#include <maskwright/core/files.h>
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/io/output_guard.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/data/dataset.h>
-#include <maskwright/data/parallel.h>
 #include <maskwright/data/shards/example.h>
 #include <maskwright/data/shards/list.h>
 #include <maskwright/data/shards/write.h>

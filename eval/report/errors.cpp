@@ -2,10 +2,10 @@
 #include <map>
 #include <optional>
 
+#include <maskwright/core/threads.h>
 #include <maskwright/data/ids.h>
-#include <maskwright/data/parallel.h>
-#include <maskwright/data/runs.h>
-#include <maskwright/eval/overlap.h>
+#include <maskwright/data/masks/overlap.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/eval/report/errors.h>
 #include <maskwright/eval/score.h>
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <maskwright/data/dataset.h>
-#include <maskwright/eval/detections.h>
+#include <maskwright/runtime/detections.h>
 
 /// Why a detector's AP at IoU 0.5 is not 1, after TIDE (Bolya and others, 2020).
 namespace maskwright::report {

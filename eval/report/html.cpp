@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <maskwright/core/text.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/eval/report/html.h>
 #include <maskwright/eval/report/style.h>
 

@@ -17,10 +17,6 @@ struct Subject {
   size_t worst_images = 0;
 };
 
-/// Each gives all of a page but its title.
-[[nodiscard]] Page detection_page(const Subject& subject);
-[[nodiscard]] Page segmentation_page(const Subject& subject);
-
 // What both pages use.
 
 inline constexpr int kPictureSide = 448;

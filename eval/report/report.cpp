@@ -1,10 +1,11 @@
 #include <algorithm>
 
 #include <maskwright/core/error.h>
-#include <maskwright/core/files.h>
-#include <maskwright/data/parallel.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/eval/report/pages.h>
 #include <maskwright/eval/report/report.h>
+#include <maskwright/eval/task_scoring.h>
 
 namespace maskwright {
 namespace report {
@@ -52,8 +53,7 @@ void write_report(const std::filesystem::path& file, const Evaluation& evaluatio
                   const Dataset& dataset, const ReportOptions& options) {
   const report::Subject subject{evaluation, dataset, report::read_history(options.metrics),
                                 static_cast<size_t>(std::max(options.worst_images, 0))};
-  report::Page page = evaluation.task == TaskKind::kUnet ? report::segmentation_page(subject)
-                                                         : report::detection_page(subject);
+  report::Page page = task<TaskScoring>(evaluation).page(subject);
   page.title = options.title.empty() ? "Evaluation" : options.title;
   // Only the last part of the path: the page is made to be passed on.
   const std::string source = std::filesystem::path(dataset.name).filename();

@@ -2,9 +2,9 @@
 
 #include <chrono>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/data/shards/tfrecord.h>
 #include <maskwright/eval/report/tensorboard.h>
 

@@ -4,10 +4,11 @@
 #include <algorithm>
 #include <bit>
 
+#include <maskwright/core/io/seal.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/seal.h>
+#include <maskwright/core/task.h>
 #include <maskwright/core/text.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/export/onnx/deepstream.h>
 
 namespace maskwright::exporting {
@@ -125,9 +126,8 @@ void describe_outputs(Config& config, const Description& description, const Onnx
 
 std::string labels_text(const Description& description) {
   const Spec& spec = description.spec;
-  const bool detector = spec.task == TaskKind::kMaskRcnn;
-  std::string text = detector ? "BG\n" : "";
-  size_t label = detector ? 1 : 0;
+  size_t label = task<TaskTraits>(spec).first_label;
+  std::string text = label > 0 ? "BG\n" : "";
   for (const Category& category : description.classes) text += label_line(category.name, label++);
   return text;
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include <maskwright/core/onnx/selection.h>
 #include <maskwright/export/onnx/detection.h>
-#include <maskwright/export/onnx/selection.h>
 
 namespace maskwright::exporting {
 namespace {

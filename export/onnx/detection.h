@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include <maskwright/core/onnx/builder.h>
 #include <maskwright/export/export.h>
-#include <maskwright/export/onnx/builder.h>
 #include <maskwright/models/graph.h>
 
 /// Propose and Detect as models/graph.h defines them, in FP32.

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <optional>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/text.h>
 #include <maskwright/export/onnx/engine.h>

@@ -2,10 +2,10 @@
 #include <numeric>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/onnx/rules.h>
 #include <maskwright/export/onnx/layers.h>
 #include <maskwright/export/onnx/lower.h>
 #include <maskwright/export/onnx/roi_align.h>
-#include <maskwright/export/onnx/rules.h>
 
 namespace maskwright::exporting {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include <maskwright/export/export.h>
-#include <maskwright/export/onnx/interface.h>
 #include <maskwright/export/onnx/network.h>
+#include <maskwright/runtime/onnx/interface.h>
 
 namespace maskwright::exporting {
 

@@ -1,8 +1,8 @@
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/output_guard.h>
 #include <maskwright/export/onnx/deepstream.h>
 #include <maskwright/export/onnx/engine.h>
 #include <maskwright/export/onnx/outputs.h>

@@ -2,7 +2,7 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/data/faults.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/export/onnx/samples.h>
 

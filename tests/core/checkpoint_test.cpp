@@ -2,8 +2,8 @@
 
 #include <maskwright/core/checkpoint.h>
 #include <maskwright/core/error.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/random.h>
-#include <maskwright/core/safetensors.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/tests/support/files.h>
 

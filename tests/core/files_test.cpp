@@ -2,7 +2,7 @@
 #include <fstream>
 
 #include <maskwright/core/cores.h>
-#include <maskwright/core/seal.h>
+#include <maskwright/core/io/seal.h>
 #include <maskwright/core/text.h>
 #include <maskwright/tests/support/files.h>
 

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include <maskwright/data/coco.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/shapes.h>
 #include <maskwright/tests/support/files.h>

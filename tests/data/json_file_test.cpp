@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <maskwright/core/random.h>
-#include <maskwright/data/json_file.h>
+#include <maskwright/data/json/file.h>
 #include <maskwright/tests/support/files.h>
 
 namespace maskwright {

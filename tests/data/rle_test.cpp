@@ -1,8 +1,8 @@
 #include <opencv2/imgproc.hpp>
 
 #include <maskwright/core/random.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/tests/support/catch.h>
 
 namespace maskwright {

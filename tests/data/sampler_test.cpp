@@ -1,6 +1,6 @@
 #include <set>
 
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 #include <maskwright/data/loading/sampler.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/tests/support/catch.h>

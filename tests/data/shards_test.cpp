@@ -3,12 +3,12 @@
 #include <fstream>
 #include <map>
 
-#include <maskwright/data/coco.h>
-#include <maskwright/data/image.h>
-#include <maskwright/data/image_output.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/image/image.h>
+#include <maskwright/data/image/output.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/data/shards/read.h>
 #include <maskwright/data/shards/tfrecord.h>
 #include <maskwright/data/shards/write.h>

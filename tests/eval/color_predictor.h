@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <maskwright/core/predictor.h>
-#include <maskwright/data/image.h>
+#include <maskwright/data/image/image.h>
 
 namespace maskwright::testing {
 

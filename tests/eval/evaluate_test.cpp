@@ -4,18 +4,18 @@
 
 #include <maskwright/core/error.h>
 #include <maskwright/core/random.h>
-#include <maskwright/data/coco.h>
-#include <maskwright/data/image_output.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/image/output.h>
+#include <maskwright/data/masks/overlap.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/eval/evaluate.h>
-#include <maskwright/eval/inference.h>
-#include <maskwright/eval/overlap.h>
-#include <maskwright/eval/paste.h>
 #include <maskwright/eval/results.h>
 #include <maskwright/eval/run_inference.h>
 #include <maskwright/eval/share.h>
+#include <maskwright/runtime/paste.h>
+#include <maskwright/runtime/predict.h>
 #include <maskwright/tests/eval/color_predictor.h>
 #include <maskwright/tests/support/files.h>
 

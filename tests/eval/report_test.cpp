@@ -1,6 +1,6 @@
 #include <maskwright/core/random.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/eval/report/history.h>
 #include <maskwright/eval/report/thresholds.h>
 #include <maskwright/eval/score.h>

@@ -1,15 +1,15 @@
 // Each lowered block, run in ONNX Runtime, against the op that the checkpoint runs.
 #include <ATen/ATen.h>
 
-#include <maskwright/core/ops/boxes.h>
+#include <maskwright/core/onnx/rules.h>
+#include <maskwright/core/onnx/selection.h>
+#include <maskwright/core/ops/detection/boxes.h>
 #include <maskwright/core/ops/roi_align.h>
 #include <maskwright/core/ops/tensors.h>
 #include <maskwright/export/onnx/layers.h>
 #include <maskwright/export/onnx/roi_align.h>
-#include <maskwright/export/onnx/rules.h>
-#include <maskwright/export/onnx/runtime.h>
-#include <maskwright/export/onnx/selection.h>
-#include <maskwright/export/onnx_predictor.h>
+#include <maskwright/runtime/onnx/session.h>
+#include <maskwright/runtime/onnx_predictor.h>
 #include <maskwright/tests/support/catch.h>
 
 namespace maskwright::exporting {

@@ -5,8 +5,8 @@
 
 #include <maskwright/core/error.h>
 #include <maskwright/export/prune/prune.h>
+#include <maskwright/models/backbones/chain.h>
 #include <maskwright/models/blocks.h>
-#include <maskwright/models/encoders/chain.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/unet.h>
 #include <maskwright/tests/support/catch.h>

@@ -1,10 +1,10 @@
 #include <cmath>
 #include <random>
 
+#include <maskwright/core/onnx/builder.h>
+#include <maskwright/core/onnx/rules.h>
 #include <maskwright/export/export.h>
-#include <maskwright/export/onnx/builder.h>
 #include <maskwright/export/onnx/histogram.h>
-#include <maskwright/export/onnx/rules.h>
 #include <maskwright/tests/support/catch.h>
 
 namespace maskwright::exporting {

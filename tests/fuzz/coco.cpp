@@ -1,6 +1,6 @@
-#include <maskwright/data/coco.h>
 #include <maskwright/data/faults.h>
-#include <maskwright/data/runs.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/tests/fuzz/target.h>
 
 void maskwright::fuzz(std::string_view input) {

@@ -1,5 +1,5 @@
-#include <maskwright/data/rle.h>
-#include <maskwright/data/runs.h>
+#include <maskwright/data/masks/rle.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/tests/fuzz/target.h>
 
 void maskwright::fuzz(std::string_view input) {

@@ -1,5 +1,5 @@
 #include <maskwright/core/checkpoint.h>
-#include <maskwright/core/safetensors.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/tests/fuzz/target.h>
 
 // The input is a header, which gets its length and some tensor bytes; or, if it starts with no

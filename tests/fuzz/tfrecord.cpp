@@ -1,5 +1,5 @@
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/runs.h>
 #include <maskwright/data/shards/read.h>
 #include <maskwright/data/shards/tfrecord.h>
 #include <maskwright/tests/fuzz/target.h>

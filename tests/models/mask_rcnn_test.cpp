@@ -1,4 +1,4 @@
-#include <maskwright/core/safetensors.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/model_predictor.h>

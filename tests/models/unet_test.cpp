@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
 #include <maskwright/core/error.h>
-#include <maskwright/models/encoders/chain.h>
+#include <maskwright/models/backbones/chain.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/models/unet.h>
 #include <maskwright/tests/support/catch.h>

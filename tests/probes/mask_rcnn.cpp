@@ -1,9 +1,9 @@
 // probe-mask-rcnn CHECKPOINT OUT [key=value ...]: what a model makes of the first two images of
 // data.train, as a safetensors file. It holds batch/NAME, and under plain/ and fused/ the
 // detections and, if train.steps is set, one training pass: its samples, losses and gradients.
-#include <maskwright/core/safetensors.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/data/loader.h>
-#include <maskwright/train/mask_rcnn_objective.h>
+#include <maskwright/tasks/mask_rcnn/objective.h>
 
 namespace maskwright {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include <maskwright/data/coco.h>
 #include <maskwright/data/faults.h>
+#include <maskwright/data/formats/coco.h>
 #include <maskwright/eval/report/report.h>
 #include <maskwright/eval/report/tensorboard.h>
 #include <maskwright/eval/results.h>

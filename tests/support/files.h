@@ -7,7 +7,7 @@
 #include <string_view>
 #include <system_error>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/tests/support/catch.h>
 
 namespace maskwright::testing {

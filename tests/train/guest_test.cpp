@@ -5,12 +5,12 @@
 #include <csignal>
 
 #include <maskwright/core/error.h>
-#include <maskwright/core/ops/cudnn_fusion.h>
+#include <maskwright/core/ops/maps/cudnn_fusion.h>
 #include <maskwright/eval/draw.h>
 #include <maskwright/eval/evaluate.h>
-#include <maskwright/eval/inference.h>
 #include <maskwright/export/export.h>
 #include <maskwright/models/model_predictor.h>
+#include <maskwright/runtime/predict.h>
 #include <maskwright/tests/support/tensors.h>
 #include <maskwright/tests/train/slim.h>
 #include <maskwright/train/train.h>

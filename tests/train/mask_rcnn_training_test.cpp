@@ -2,8 +2,8 @@
 #include <c10/cuda/CUDAFunctions.h>
 #endif
 
+#include <maskwright/tasks/mask_rcnn/objective.h>
 #include <maskwright/tests/support/tiny_model.h>
-#include <maskwright/train/mask_rcnn_objective.h>
 #include <maskwright/train/stepper.h>
 
 using namespace maskwright;

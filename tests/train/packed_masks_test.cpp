@@ -1,10 +1,10 @@
 #include <torch/utils.h>
 
-#include <maskwright/core/ops/step_runner.h>
+#include <maskwright/core/ops/graph/step_runner.h>
 #include <maskwright/losses/detection.h>
+#include <maskwright/tasks/mask_rcnn/packed_masks.h>
 #include <maskwright/tests/support/tensors.h>
 #include <maskwright/train/optimizer.h>
-#include <maskwright/train/packed_masks.h>
 
 using namespace maskwright;
 using namespace maskwright::testing;

@@ -1,7 +1,7 @@
 #include <ATen/ATen.h>
 
+#include <maskwright/tasks/mask_rcnn/objective.h>
 #include <maskwright/tests/train/slim.h>
-#include <maskwright/train/mask_rcnn_objective.h>
 #include <maskwright/train/stepper.h>
 
 namespace maskwright {

@@ -1,7 +1,7 @@
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/safetensors.h>
 #include <maskwright/train/run/checkpoint_writer.h>
 
 namespace maskwright {

@@ -4,52 +4,16 @@
 #include <maskwright/core/log.h>
 #include <maskwright/data/loader.h>
 #include <maskwright/train/run/defaults.h>
-#include <maskwright/train/run/fit_anchors.h>
 #include <maskwright/train/run/quantile.h>
+#include <maskwright/train/run/task_recipe.h>
 
 namespace maskwright {
 namespace {
 
 // The recipe. All its numbers are here.
 
-struct TaskRecipe {
-  std::array<int, 2> gpu_size;  // The largest short and long side.
-  std::array<int, 2> cpu_size;
-  double size_quantile;  // This share of the images fits without shrinking.
-  double adamw_rate;     // At kBaseBatch; it grows with the root of the batch.
-  double sgd_rate;       // At kBaseBatch; it grows with the batch.
-  std::array<double, 2> scale_jitter;
-  double color_jitter;
-  double copy_paste;
-  bool freeze;  // Pretrained BatchNorm, stem and first stage.
-};
-
-constexpr TaskRecipe kMaskRcnn{.gpu_size = {832, 1344},
-                               .cpu_size = {256, 384},
-                               .size_quantile = 0.9,
-                               .adamw_rate = 2e-4,
-                               .sgd_rate = 0.01,
-                               .scale_jitter = {0.6, 1.4},
-                               .color_jitter = 0.2,
-                               .copy_paste = 0,
-                               .freeze = true};
-
-constexpr TaskRecipe kUnet{.gpu_size = {512, 768},
-                           .cpu_size = {192, 256},
-                           .size_quantile = 0.5,
-                           .adamw_rate = 3e-4,
-                           .sgd_rate = 0.01,
-                           .scale_jitter = {0.75, 1.25},
-                           .color_jitter = 0.2,
-                           .copy_paste = 0,
-                           .freeze = false};
-
 constexpr int kSizeStep = 64;
 constexpr int kGpuTileSide = 640;
-// On a GPU, images are enlarged until this share of the objects is smaller than kSmallObject.
-constexpr double kSmallQuantile = 0.2;
-constexpr double kSmallObject = 40;
-constexpr double kMaxZoom = 2;
 
 constexpr int kBaseBatch = 8;
 constexpr int kCpuBatch = 2;
@@ -73,7 +37,6 @@ constexpr double kEmaShare = 0.05;  // The average remembers about this share of
 constexpr int64_t kMinEmaSteps = 200;
 constexpr double kMaxEmaMemory = 5000;
 
-constexpr double kRareShare = 0.5;  // Rare: in fewer images than this share of the median class.
 constexpr int64_t kEvaluations = 4;
 constexpr int64_t kEarlyStopEvaluations = 20;
 constexpr int64_t kMinStepsBetweenEvaluations = 500;
@@ -83,21 +46,8 @@ void choose(std::optional<T>& field, const Value& value) {
   if (!field) field = static_cast<T>(value);
 }
 
-/// To three significant digits, so that spec.yaml stays readable.
-double tidy(double value) { return std::stod(fmt::format("{:.3g}", value)); }
-
-/// How much to enlarge images whose objects would otherwise be too small for the finest level.
-double zoom_for_small_objects(const Dataset& set) {
-  std::vector<double> sides;
-  for (const Object& object : set.objects) {
-    if (!object.crowd) sides.push_back(std::sqrt(object.box.width * object.box.height));
-  }
-  if (sides.empty()) return 1;
-  return std::clamp(kSmallObject / quantile(sides, kSmallQuantile), 1.0, kMaxZoom);
-}
-
-std::array<int, 2> image_size_for(const Spec& spec, const Dataset& set, const TaskRecipe& recipe,
-                                  bool gpu) {
+std::array<int, 2> image_size_for(const Spec& spec, const Dataset& set,
+                                  const TaskRecipe::Numbers& recipe, bool gpu) {
   std::vector<double> heights;
   std::vector<double> widths;
   for (const ImageRecord& image : set.images) {
@@ -117,8 +67,8 @@ std::array<int, 2> image_size_for(const Spec& spec, const Dataset& set, const Ta
             std::min(side, round_up(width * spec.data.tiles.scale))};
   }
   const double zoom =
-      std::min({gpu && spec.task == TaskKind::kMaskRcnn ? zoom_for_small_objects(set) : 1.0,
-                short_limit / std::min(height, width), long_limit / std::max(height, width)});
+      std::min({gpu ? task<TaskRecipe>(spec).zoom(set) : 1.0, short_limit / std::min(height, width),
+                long_limit / std::max(height, width)});
   return {round_up(height * zoom), round_up(width * zoom)};
 }
 
@@ -132,20 +82,6 @@ int batch_size_for(const Spec& spec, const Machine& machine) {
   return batch;
 }
 
-double repeat_threshold_for(const Dataset& set) {
-  std::vector<double> images_with(set.classes.size());
-  std::vector<int32_t> last_image(set.classes.size(), -1);
-  for (const Object& object : set.objects) {
-    if (object.crowd || last_image[object.category] == object.image) continue;
-    last_image[object.category] = object.image;
-    ++images_with[object.category];
-  }
-  std::erase(images_with, 0.0);
-  if (images_with.empty()) return 0;
-  const double rare = kRareShare * quantile(images_with, 0.5);
-  return quantile(images_with, 0) < rare ? tidy(rare / static_cast<double>(set.images.size())) : 0;
-}
-
 int64_t steps_for(const Spec& spec, const Dataset& set, const Machine& machine, double batch) {
   const double epoch = steps_per_epoch(spec, set, machine.ranks);
   if (spec.train.epochs) return std::max<int64_t>(1, std::llround(*spec.train.epochs * epoch));
@@ -155,7 +91,8 @@ int64_t steps_for(const Spec& spec, const Dataset& set, const Machine& machine, 
   return machine.gpu ? steps : std::min(steps, kMaxCpuSteps);
 }
 
-void choose_optimizer(TrainSpec& train, const TaskRecipe& recipe, double batch, bool pretrained) {
+void choose_optimizer(TrainSpec& train, const TaskRecipe::Numbers& recipe, double batch,
+                      bool pretrained) {
   const bool large_rate = train.learning_rate.value_or(0) > kLargestAdamRate;
   choose(train.optimizer, large_rate ? OptimizerKind::kSgd : OptimizerKind::kAdamW);
   if (train.optimizer == OptimizerKind::kSgd) {
@@ -185,8 +122,7 @@ void choose_periods(TrainSpec& train) {
 }  // namespace
 
 Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) {
-  const bool detects = spec.task == TaskKind::kMaskRcnn;
-  const TaskRecipe& recipe = detects ? kMaskRcnn : kUnet;
+  const TaskRecipe::Numbers recipe = task<TaskRecipe>(spec).numbers();
   const bool pretrained = spec.model.pretrained != "none";
 
   DataSpec& data = spec.data;
@@ -194,12 +130,12 @@ Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) 
   choose(data.augment.scale, recipe.scale_jitter);
   choose(data.augment.color_jitter, recipe.color_jitter);
   choose(data.augment.copy_paste, recipe.copy_paste);
-  choose(data.repeat_threshold, detects ? repeat_threshold_for(train_set) : 0);
+  task<TaskRecipe>(spec).fit(spec, train_set);
+  choose(data.repeat_threshold, 0);
 
   const bool freeze = pretrained && recipe.freeze;
   choose(spec.model.freeze_bn, freeze);
   choose(spec.model.freeze_blocks, freeze ? std::vector{0, 1} : std::vector<int>{});
-  if (detects) spec.model.anchors = fit_anchors(spec, train_set);
 
   TrainSpec& train = spec.train;
   choose(train.batch_size, batch_size_for(spec, machine));

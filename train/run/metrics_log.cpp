@@ -4,7 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/train/run/metrics_log.h>
 

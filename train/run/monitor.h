@@ -9,7 +9,6 @@
 #include <maskwright/train/run/metrics_log.h>
 #include <maskwright/train/run/plan.h>
 #include <maskwright/train/run/progress_bar.h>
-#include <maskwright/train/train.h>
 
 namespace maskwright {
 

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include <maskwright/core/hub.h>
+#include <maskwright/core/hub/hub.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/text.h>
 #include <maskwright/eval/evaluation.h>
+#include <maskwright/eval/task_scoring.h>
 #include <maskwright/train/run/inherit.h>
 #include <maskwright/train/run/plan.h>
 
@@ -36,17 +37,8 @@ void check_metric(const Plan& plan) {
   if (spec.train.early_stop.patience > 0 && !plan.val_set) {
     refuse("train.early_stop.patience needs data.val to score");
   }
-  std::vector<std::string> names{"val_loss"};
-  if (spec.task == TaskKind::kUnet) {
-    const Classes& classes = plan.train_set.classes;
-    const Evaluation blank = summarize(Confusion(static_cast<int>(classes.size())), classes);
-    for (const auto& [name, value] : blank.figures) names.push_back(name);
-  } else {
-    for (const std::string name : kApNames) {
-      names.push_back(name);
-      if (spec.model.include_mask) names.push_back("mask_" + name);
-    }
-  }
+  std::vector<std::string> names = task<TaskScoring>(spec).figure_names(spec);
+  names.insert(names.begin(), "val_loss");
   if (std::ranges::find(names, metric_name(spec)) == names.end()) {
     refuse("train.metric is {}, which is not among this model's figures ({})", metric_name(spec),
            fmt::join(names, ", "));
@@ -128,8 +120,7 @@ bool is_finished(const Plan& plan) {
 
 std::string metric_name(const Spec& spec) {
   if (!spec.train.metric.empty()) return spec.train.metric;
-  if (spec.task == TaskKind::kUnet) return "mean_iou";
-  return spec.model.include_mask ? "mask_AP" : "AP";
+  return task<TaskScoring>(spec).main_figure(spec);
 }
 
 }  // namespace maskwright

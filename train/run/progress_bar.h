@@ -1,9 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 
-#include <maskwright/train/train.h>
+#include <maskwright/train/run/progress.h>
 
 namespace maskwright {
 

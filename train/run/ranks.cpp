@@ -14,7 +14,7 @@
 #include <system_error>
 #include <thread>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/train/run/ranks.h>
 

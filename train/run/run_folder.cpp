@@ -6,9 +6,9 @@
 #include <charconv>
 #include <system_error>
 
-#include <maskwright/core/files.h>
+#include <maskwright/core/io/files.h>
+#include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/safetensors.h>
 #include <maskwright/eval/report/report.h>
 #include <maskwright/train/run/run_folder.h>
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include <maskwright/core/checkpoint.h>
-#include <maskwright/core/output_guard.h>
+#include <maskwright/core/io/output_guard.h>
 
 namespace maskwright {
 

@@ -6,9 +6,9 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/random.h>
 #include <maskwright/core/text.h>
+#include <maskwright/core/threads.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/data/parallel.h>
 #include <maskwright/train/run/run_state.h>
 
 namespace maskwright {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <maskwright/core/ops/detection_options.h>
+#include <maskwright/core/ops/detection/detection_options.h>
 #include <maskwright/core/ops/kernels/box.h>
 
 namespace maskwright::kernels {

@@ -1,4 +1,4 @@
-#include <maskwright/core/ops/boxes.h>
+#include <maskwright/core/ops/detection/boxes.h>
 #include <maskwright/tests/support/tensors.h>
 
 using namespace maskwright;

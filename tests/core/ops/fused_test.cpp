@@ -1,8 +1,8 @@
 #include <torch/autograd.h>
 
-#include <maskwright/core/ops/batch_norm.h>
-#include <maskwright/core/ops/convolution.h>
-#include <maskwright/core/ops/resample.h>
+#include <maskwright/core/ops/maps/batch_norm.h>
+#include <maskwright/core/ops/maps/convolution.h>
+#include <maskwright/core/ops/maps/resample.h>
 #include <maskwright/tests/support/tensors.h>
 
 using namespace maskwright;

@@ -1,7 +1,7 @@
 #include <torch/autograd.h>
 
+#include <maskwright/core/ops/detection/windows.h>
 #include <maskwright/core/ops/roi_align.h>
-#include <maskwright/core/ops/windows.h>
 #include <maskwright/tests/support/tensors.h>
 
 using namespace maskwright;

@@ -1,7 +1,7 @@
 #include <bit>
 
 #include <maskwright/core/batch_layout.h>
-#include <maskwright/core/ops/sampling.h>
+#include <maskwright/core/ops/detection/sampling.h>
 #include <maskwright/tests/support/tensors.h>
 
 using namespace maskwright;

@@ -1,5 +1,5 @@
-#include <maskwright/core/ops/step_runner.h>
-#include <maskwright/core/ops/streams.h>
+#include <maskwright/core/ops/graph/step_runner.h>
+#include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/tests/support/tensors.h>
 
 #ifdef MASKWRIGHT_CUDA

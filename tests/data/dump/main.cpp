@@ -5,11 +5,11 @@
 
 #include <iostream>
 
-#include <maskwright/data/coco.h>
-#include <maskwright/data/image.h>
-#include <maskwright/data/image_output.h>
+#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/image/image.h>
+#include <maskwright/data/image/output.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/runs.h>
 
 namespace {
 

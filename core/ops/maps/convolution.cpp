@@ -1,0 +1,101 @@
+#include <maskwright/core/ops/differentiable.h>
+#include <maskwright/core/ops/kernels/resample.h>
+#include <maskwright/core/ops/launch.h>
+#include <maskwright/core/ops/maps/convolution.h>
+#include <maskwright/core/ops/maps/fused_convolution.h>
+
+namespace maskwright::ops {
+namespace {
+
+Tensor plain_convolve(const Tensor& x, const ConvWeights& weights, const ConvGeometry& g,
+                      const Tensor& residual) {
+  const auto type = x.scalar_type();
+  const Tensor bias = weights.bias.defined() ? weights.bias.to(type) : Tensor();
+  const bool whole_input = !g.transposed && g.padding == 0 && g.groups == 1 &&
+                           x.sizes().slice(2) == weights.weight.sizes().slice(2);
+  Tensor y = whole_input
+                 ? at::linear(x.permute({0, 2, 3, 1}).flatten(1),
+                              weights.weight.to(type).permute({0, 2, 3, 1}).flatten(1), bias)
+                       .view({x.size(0), -1, 1, 1})
+                 : at::convolution(x, weights.weight.to(type), bias, {g.stride, g.stride},
+                                   {g.padding, g.padding}, {g.dilation, g.dilation}, g.transposed,
+                                   {0, 0}, g.groups);
+  if (const NormTensors& norm = weights.norm; norm.weight.defined()) {
+    y = at::batch_norm(y, norm.weight, norm.bias, norm.mean, norm.variance, /*training=*/false, 0,
+                       norm.epsilon, /*cudnn_enabled=*/true);
+  }
+  return residual.defined() ? y + residual : y;
+}
+
+bool is_stem(const Tensor& x, const Tensor& weight, const ConvGeometry& g) {
+  return x.is_cuda() && !needs_gradient(x) && x.size(1) <= 4 && x.size(2) % 2 == 0 &&
+         x.size(3) % 2 == 0 && weight.size(0) % kernels::kLanes == 0 && weight.size(2) == 7 &&
+         g.stride == 2 && g.padding == 3 && g.dilation == 1 && g.groups == 1 && !g.transposed;
+}
+
+// Tensor cores waste most of their width on three channels. The same sums are a 4 x 4 convolution
+// over cells of 2 x 2 pixels, which have 16.
+Tensor convolve_stem(const Tensor& images, ConvWeights weights, const Tensor& residual,
+                     bool rectify) {
+  const Tensor x = packed(images);
+  const Tensor cells = empty_map({x.size(0), 16, x.size(2) / 2 + 3, x.size(3) / 2 + 3}, x);
+  launch(x.device(), kernels::SpaceToDepth{cells.numel() / kernels::kLanes,
+                                           element_of(x),
+                                           {extent(x, 2), extent(x, 3), extent(x, 1)},
+                                           {extent(cells, 2), extent(cells, 3), 16},
+                                           pointer(x),
+                                           pointer(cells)});
+  weights.weight = at::constant_pad_nd(weights.weight, {1, 0, 1, 0, 0, 4 - x.size(1)})
+                       .reshape({-1, 4, 4, 2, 4, 2})
+                       .permute({0, 2, 4, 3, 5, 1})
+                       .reshape({-1, 4, 4, 16})
+                       .permute({0, 3, 1, 2});
+  return fused_convolve(cells, weights, {}, residual, rectify);
+}
+
+}  // namespace
+
+ConvWeights fold(const ConvWeights& weights, bool transposed) {
+  const NormTensors& norm = weights.norm;
+  if (!norm.weight.defined()) return weights;
+  const Tensor scale = norm.weight * (norm.variance + norm.epsilon).rsqrt();
+  // A transposed weight is [groups * inputs of a group, outputs of a group, k, k].
+  const Tensor& weight = weights.weight;
+  const int64_t groups = transposed ? scale.size(0) / weight.size(1) : 1;
+  Tensor factors = transposed ? scale.view({groups, -1, 1, 1}) : scale.view({-1, 1, 1, 1});
+  if (groups > 1) factors = factors.repeat_interleave(weight.size(0) / groups, 0);
+  return {weight * factors, norm.bias - norm.mean * scale};
+}
+
+Tensor activate(const Tensor& x, Activation activation) {
+  switch (activation) {
+    case Activation::kRelu:
+      return at::relu(x);
+    case Activation::kSilu:
+      return at::silu(x);
+    case Activation::kSigmoid:
+      return at::sigmoid(x);
+    case Activation::kNone:
+      break;
+  }
+  return x;
+}
+
+Tensor convolve(const Tensor& x, const ConvWeights& weights, const ConvGeometry& geometry,
+                const Tensor& residual, Activation activation, Tensor* shared) {
+  const Tensor& weight = weights.weight;
+  const bool rectify = activation == Activation::kRelu;
+  const Activation rest = rectify ? Activation::kNone : activation;
+  if (execution().fused && has_kernels(x) && is_stem(x, weight, geometry)) {
+    return activate(convolve_stem(x, weights, residual, rectify), rest);
+  }
+  if (can_fuse(x) && (!geometry.transposed || geometry.groups == 1) &&
+      weight.size(0) % kernels::kLanes == 0 && weight.size(1) % kernels::kLanes == 0) {
+    return activate(fused_convolve(x, geometry.transposed ? fold(weights, true) : weights, geometry,
+                                   residual, rectify, shared),
+                    rest);
+  }
+  return activate(plain_convolve(x, weights, geometry, residual), activation);
+}
+
+}  // namespace maskwright::ops

@@ -1,0 +1,126 @@
+#include <fmt/format.h>
+#include <torch/utils.h>
+
+#include <cmath>
+
+#include <maskwright/models/rcnn/rpn.h>
+#include <maskwright/models/recorder.h>
+
+namespace maskwright {
+namespace {
+
+constexpr double kCocoAnchorScale = 8;
+const std::vector<std::array<double, 2>> kCocoAspectRatios{
+    {M_SQRT2, M_SQRT1_2}, {1, 1}, {M_SQRT1_2, M_SQRT2}};
+
+std::shared_ptr<Conv> make_conv(int64_t in, int64_t out, int kernel, Activation activation) {
+  auto conv = std::make_shared<Conv>(
+      ConvOptions{.in = in, .out = out, .kernel = kernel, .activation = activation});
+  const torch::NoGradGuard no_gradient;
+  conv->weight.normal_(0, 0.01);
+  return conv;
+}
+
+// [N, C, H, W] to [N, H * W, C].
+Tensor as_cells(const Tensor& map) { return map.permute({0, 2, 3, 1}).flatten(1, 2); }
+
+}  // namespace
+
+std::vector<AnchorLevel> anchor_levels(const ModelSpec& spec) {
+  const AnchorSpec& anchors = spec.anchors;
+  const auto side = [&](double length) {
+    return static_cast<float>(anchors.round ? 2 * std::nearbyint(length / 2) : length);
+  };
+  std::vector<AnchorLevel> levels;
+  for (int level = spec.fpn.min_level; level <= spec.fpn.max_level; ++level) {
+    AnchorLevel& made =
+        levels.emplace_back(AnchorLevel{1 << level, static_cast<float>(anchors.offset)});
+    for (int octave = 0; octave < anchors.scales_per_octave; ++octave) {
+      const double base = anchors.scale.value_or(kCocoAnchorScale) * made.stride *
+                          std::exp2(static_cast<double>(octave) / anchors.scales_per_octave);
+      for (const auto& [width, height] : anchors.aspect_ratios.value_or(kCocoAspectRatios)) {
+        made.sizes.push_back({side(base * width), side(base * height)});
+      }
+    }
+  }
+  return levels;
+}
+
+Rpn::Rpn(const ModelSpec& spec) : spec_(spec.rpn) {
+  const int64_t channels = spec.fpn.channels;
+  const int64_t shapes = std::ssize(anchor_levels(spec).at(0).sizes);
+  for (int i = 0; i < spec_.convs; ++i) {
+    convs_.push_back(register_module(fmt::format("conv{}", i),
+                                     make_conv(channels, channels, 3, Activation::kRelu)));
+  }
+  objectness_ = register_module("objectness", make_conv(channels, shapes, 1, Activation::kNone));
+  deltas_ = register_module("deltas", make_conv(channels, 4 * shapes, 1, Activation::kNone));
+}
+
+Rpn::Outputs Rpn::forward(const std::vector<Tensor>& levels) {
+  const bool join = execution().fused && !is_recording() && !objectness_->input_range.defined();
+  const ops::ConvWeights joined = join ? joined_predictors() : ops::ConvWeights{};
+  std::vector<Tensor> cells, logit_maps, delta_maps;
+  for (Tensor x : levels) {
+    for (const auto& conv : convs_) x = conv->forward(x);
+    if (join) {
+      cells.push_back(as_cells(ops::convolve(x, joined, {})));
+      continue;
+    }
+    logit_maps.push_back(objectness_->forward(x));
+    delta_maps.push_back(deltas_->forward(x));
+    cells.push_back(at::cat({as_cells(logit_maps.back()), as_cells(delta_maps.back())}, 2));
+  }
+  Outputs outputs = split(at::cat(cells, 1));
+  if (is_recording()) {
+    outputs.maps = logit_maps;
+    outputs.maps.insert(outputs.maps.end(), delta_maps.begin(), delta_maps.end());
+  }
+  return outputs;
+}
+
+bool Rpn::is_local() const { return convs_.size() == 1 && !objectness_->input_range.defined(); }
+
+Rpn::Outputs Rpn::forward_windows(const Tensor& windows, const Tensor& indices) {
+  const Tensor cells =
+      ops::convolve(convs_.at(0)->forward_windows(windows), joined_predictors(), {})
+          .reshape({indices.size(0), indices.size(1), -1});
+  // Each window gave all A shapes of its cell; keep the anchor's own.
+  const int64_t shapes = objectness_->weight.size(0);
+  const Tensor shape = indices.remainder(shapes).unsqueeze(2);
+  const Tensor channels =
+      at::cat({shape, at::arange(shapes, shapes + 4, indices.options()).add(shape, 4)}, 2);
+  const Tensor own = cells.gather(2, channels).to(at::kFloat);
+  return {own.select(2, 0), own.narrow(2, 1, 4)};
+}
+
+ops::ScoredBoxes Rpn::propose(const ops::Anchors& anchors, const Outputs& outputs, int64_t height,
+                              int64_t width) const {
+  const bool training = is_training();
+  const ProposalOptions options{
+      static_cast<int>(height),
+      static_cast<int>(width),
+      training ? spec_.train_pre_nms_top_k : spec_.test_pre_nms_top_k,
+      training ? spec_.train_post_nms_top_k : spec_.test_post_nms_top_k,
+      static_cast<float>(training ? spec_.train_nms_iou : spec_.test_nms_iou),
+      static_cast<float>(spec_.min_size)};
+  ops::ScoredBoxes proposals = ops::propose(anchors, outputs.logits, outputs.deltas, options);
+  record_node(op::Propose{anchors.levels, options}, outputs.maps,
+              {proposals.boxes, proposals.scores});
+  return proposals;
+}
+
+ops::ConvWeights Rpn::joined_predictors() const {
+  const int64_t padding = -5 * objectness_->weight.size(0) & 7;
+  return {at::constant_pad_nd(at::cat({objectness_->weight, deltas_->weight}),
+                              {0, 0, 0, 0, 0, 0, 0, padding}),
+          at::constant_pad_nd(at::cat({objectness_->bias, deltas_->bias}), {0, padding})};
+}
+
+Rpn::Outputs Rpn::split(const Tensor& cells) const {
+  const int64_t shapes = objectness_->weight.size(0);
+  return {cells.narrow(2, 0, shapes).to(at::kFloat).flatten(1),
+          cells.narrow(2, shapes, 4 * shapes).to(at::kFloat).reshape({cells.size(0), -1, 4})};
+}
+
+}  // namespace maskwright

@@ -1,0 +1,109 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include <maskwright/core/log.h>
+#include <maskwright/core/task.h>
+#include <maskwright/data/image/image.h>
+#include <maskwright/runtime/onnx/interface.h>
+
+namespace maskwright::exporting {
+namespace {
+
+using nlohmann::json;
+
+std::string to_text(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+json describe_preprocessing(const Spec& spec) {
+  const Preprocessing p = preprocessing_for(spec);
+  const Fit fit = input_fit(spec);
+  const char* colors = p.offsets.size() == 1 ? "grey" : p.bgr ? "bgr" : "rgb";
+  const char* padding = fit == Fit::kPadCenter ? "pad_center" : "pad_corner";
+  return {{"input", p.input},
+          {"channels", colors},
+          {"scale", p.scale},
+          {"offsets", p.offsets},
+          {"image_size", spec.data.image_size.value()},
+          {"fit", fit == Fit::kStretch ? "stretch" : padding}};
+}
+
+}  // namespace
+
+Preprocessing preprocessing_for(const Spec& spec) {
+  const ModelSpec& model = spec.model;
+  const bool color = model.input_channels == 3;
+  // nvinfer has one scale. Green's is the one in TAO's configs, so those go on working.
+  Preprocessing p{.input = task<TaskTraits>(spec).input_name,
+                  .scale = static_cast<float>(1 / model.pixel_std[color ? 1 : 0]),
+                  .bgr = color && model.export_bgr};
+  for (int c = 0; c < model.input_channels; ++c) {
+    p.offsets.push_back(static_cast<float>(model.pixel_mean[p.bgr ? 2 - c : c]));
+  }
+  return p;
+}
+
+Array preprocess(const Array& images, const Preprocessing& preprocessing) {
+  const auto& shape = images.shape;
+  const int64_t pixels = shape[1] * shape[2];
+  const int64_t channels = shape[3];
+  const Array input = Array::empty(DType::kFloat32, {shape[0], channels, shape[1], shape[2]});
+  float* to = input.as<float>().data();
+  for (int64_t n = 0; n < shape[0]; ++n) {
+    const uint8_t* image = &images.as<uint8_t>()[n * pixels * channels];
+    for (int64_t c = 0; c < channels; ++c) {
+      const uint8_t* from = image + (preprocessing.bgr ? 2 - c : c);
+      const float offset = preprocessing.offsets[c];
+      for (int64_t i = 0; i < pixels; ++i) {
+        *to++ = preprocessing.scale * (static_cast<float>(from[i * channels]) - offset);
+      }
+    }
+  }
+  return input;
+}
+
+Metadata to_metadata(const Description& description) {
+  json classes = json::array();
+  int label = task<TaskTraits>(description.spec).first_label;
+  for (const Category& category : description.classes) {
+    // The text of an id that the user did not quote is a JSON number.
+    const json id = category.id.quoted ? json(category.id.text) : json::parse(category.id.text);
+    classes.push_back({{"label", label++}, {"id", id}, {"name", category.name}});
+  }
+  return {{"maskwright.version", std::to_string(kFormatVersion)},
+          {"maskwright.spec", to_yaml(description.spec)},
+          {"maskwright.classes", to_text(classes)},
+          {"maskwright.batch_size", std::to_string(description.batch_size)},
+          {"maskwright.preprocessing", to_text(describe_preprocessing(description.spec))}};
+}
+
+Description from_metadata(const Metadata& metadata, const std::filesystem::path& file) {
+  const auto entry = [&](const std::string& key) -> const std::string& {
+    const auto found = metadata.find("maskwright." + key);
+    if (found == metadata.end()) {
+      refuse("{}: its metadata has no maskwright.{}; give a file that `maskwright export` wrote",
+             file.string(), key);
+    }
+    return found->second;
+  };
+  if (entry("version") != std::to_string(kFormatVersion)) {
+    refuse("{}: has format version {}, but this program reads version {}; export it again",
+           file.string(), entry("version"), kFormatVersion);
+  }
+  Description description{.spec = parse_yaml_spec(entry("spec"), file)};
+  try {
+    description.batch_size = json::parse(entry("batch_size")).get<int>();
+    for (const json& category : json::parse(entry("classes"))) {
+      const json& id = category.at("id");
+      description.classes.push_back(
+          {{id.is_string() ? id.get<std::string>() : id.dump(), id.is_string()},
+           category.at("name").get<std::string>()});
+    }
+  } catch (const json::exception& error) {
+    refuse("{}: its metadata is damaged ({}); export it again", file.string(), error.what());
+  }
+  return description;
+}
+
+}  // namespace maskwright::exporting

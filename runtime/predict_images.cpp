@@ -1,0 +1,226 @@
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include <maskwright/core/threads.h>
+#include <maskwright/runtime/predict_images.h>
+#include <maskwright/runtime/task_outputs.h>
+#include <maskwright/runtime/views.h>
+
+namespace maskwright {
+namespace {
+
+constexpr size_t kBatchesFilling = 2;
+constexpr size_t kBatchesRunning = 2;
+
+/// Runs tasks in the order given. Its end drops those that have not started.
+class Workers {
+ public:
+  explicit Workers(size_t count) {
+    while (threads_.size() < count) {
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
+  }
+
+  ~Workers() {
+    for (std::jthread& thread : threads_) thread.request_stop();
+  }
+
+  std::future<void> submit(std::function<void()> work) {
+    const std::lock_guard lock(mutex_);
+    waiting_.notify_one();
+    return tasks_.emplace_back(std::move(work)).get_future();
+  }
+
+ private:
+  void work(const std::stop_token& stop) {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      waiting_.wait(lock, stop, [&] { return !tasks_.empty(); });
+      if (stop.stop_requested()) return;
+      std::packaged_task<void()> task = std::move(tasks_.front());
+      tasks_.pop_front();
+      lock.unlock();
+      task();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable_any waiting_;
+  std::deque<std::packaged_task<void()>> tasks_;
+  std::vector<std::jthread> threads_;
+};
+
+/// One image on its way.
+struct Job {
+  size_t index = 0;
+  cv::Mat image;
+  std::vector<InputView> views;
+  std::vector<Prediction> parts;  // For each view.
+  std::atomic<size_t> to_place = 0;
+  std::atomic<size_t> to_finish = 0;
+};
+
+struct Slot {
+  std::shared_ptr<Job> job;
+  size_t view = 0;
+};
+
+struct Batch {
+  Array images;
+  std::vector<Slot> slots;
+  std::vector<std::future<void>> placing;
+  std::future<Arrays> outputs;
+};
+
+/// Only the calling thread ever waits, so the workers cannot block each other.
+class Pipeline {
+ public:
+  Pipeline(Predictor& predictor, const ImageStream& stream)
+      : predictor_(predictor),
+        spec_(predictor.spec()),
+        stream_(stream),
+        batch_size_(predictor.batch_size()),
+        threads_(std::min<size_t>(spec_.data.workers > 0 ? spec_.data.workers : available_cores(),
+                                  spec_.data.tiles.enabled ? SIZE_MAX : stream.count)),
+        workers_(threads_) {}
+
+  /// After a failure the model may still be reading a batch.
+  ~Pipeline() {
+    for (const Batch& batch : running_) {
+      if (batch.outputs.valid()) batch.outputs.wait();
+    }
+  }
+
+  void run() {
+    // Images worth tiling are large, and each keeps the model busy for long.
+    const size_t ahead =
+        spec_.data.tiles.enabled ? std::min<size_t>(threads_, 4) : threads_ + batch_size_;
+    std::deque<std::pair<std::shared_ptr<Job>, std::future<void>>> reading;
+    for (size_t index = 0; index < stream_.count; ++index) {
+      while (reading.size() < std::min(ahead, stream_.count - index)) {
+        const auto job = std::make_shared<Job>();
+        job->index = index + reading.size();
+        reading.emplace_back(job, workers_.submit([this, job] { read(*job); }));
+      }
+      reading.front().second.get();
+      const std::shared_ptr<Job> job = std::move(reading.front().first);
+      reading.pop_front();
+      for (size_t view = 0; view < job->views.size(); ++view) add({job, view});
+    }
+    while (!filling_.empty()) launch();
+    while (!running_.empty()) collect();
+    settle(0);
+  }
+
+ private:
+  void read(Job& job) {
+    job.image = stream_.read(job.index);
+    if (job.image.empty()) {
+      ++done_;
+      return;
+    }
+    job.views = views_of(job.image.size(), spec_);
+    job.parts.resize(job.views.size());
+    job.to_place = job.to_finish = job.views.size();
+    job.image = to_8_bit_image(job.image, spec_.model.input_channels);
+  }
+
+  void add(const Slot& slot) {
+    if (filling_.empty() || filling_.back().slots.size() == batch_size_) {
+      if (filling_.size() == kBatchesFilling) launch();
+      const cv::Size input = input_size(spec_);
+      filling_.emplace_back().images =
+          Array::empty(DType::kUInt8,
+                       {static_cast<int64_t>(batch_size_), input.height, input.width,
+                        spec_.model.input_channels},
+                       predictor_.allocator());
+    }
+    Batch& batch = filling_.back();
+    const auto n = static_cast<int64_t>(batch.slots.size());
+    batch.slots.push_back(slot);
+    batch.placing.push_back(workers_.submit([this, slot, images = batch.images, n] {
+      Job& job = *slot.job;
+      place_image(job.image, job.views[slot.view].placement, spec_.data.interpolation,
+                  image_view(images, n));
+      if (--job.to_place == 0 && !stream_.keep_images) job.image.release();
+    }));
+  }
+
+  void launch() {
+    Batch batch = std::move(filling_.front());
+    filling_.pop_front();
+    for (std::future<void>& placed : batch.placing) placed.get();
+    batch.placing.clear();
+    for (size_t n = batch.slots.size(); n < batch_size_; ++n) {
+      image_view(batch.images, static_cast<int64_t>(n)).setTo(0);
+    }
+    batch.outputs = predictor_.predict(batch.images);
+    running_.push_back(std::move(batch));
+    if (running_.size() > kBatchesRunning) collect();
+  }
+
+  void collect() {
+    Batch& batch = running_.front();
+    const auto outputs = std::make_shared<const Arrays>(batch.outputs.get());
+    int64_t n = 0;
+    for (const Slot& slot : batch.slots) {
+      finishing_.push_back(
+          workers_.submit([this, slot, outputs, n] { finish(slot, *outputs, n); }));
+      ++n;
+    }
+    running_.pop_front();
+    settle(threads_ + 2 * batch_size_);
+  }
+
+  void finish(const Slot& slot, const Arrays& outputs, int64_t n) {
+    Job& job = *slot.job;
+    const TaskOutputs& decoder = task<TaskOutputs>(spec_);
+    job.parts[slot.view] = decoder.decode(outputs, n, job.views[slot.view]);
+    if (--job.to_finish > 0) return;
+    stream_.consume(job.index, job.image, decoder.merge(job.views, std::move(job.parts)));
+    job.image.release();
+    ++done_;
+  }
+
+  /// Waits until no more than `allowed` views are left to finish.
+  void settle(size_t allowed) {
+    for (; finishing_.size() > allowed; finishing_.pop_front()) finishing_.front().get();
+    if (stream_.progress) stream_.progress(done_);
+  }
+
+  Predictor& predictor_;
+  const Spec& spec_;
+  const ImageStream& stream_;
+  size_t batch_size_;
+  size_t threads_;
+  std::atomic<size_t> done_ = 0;
+  std::deque<Batch> filling_;
+  std::deque<Batch> running_;
+  std::deque<std::future<void>> finishing_;
+  Workers workers_;  // Last, so that its threads end before what they use.
+};
+
+}  // namespace
+
+void predict_images(Predictor& predictor, const ImageStream& stream) {
+  Pipeline(predictor, stream).run();
+}
+
+Prediction predict(Predictor& predictor, const cv::Mat& image) {
+  const cv::Mat pixels = to_8_bit_image(image, predictor.spec().model.input_channels);
+  Prediction result;
+  predict_images(predictor, {.count = 1,
+                             .read = [&](size_t) { return cv::Mat(pixels); },
+                             .consume = [&](size_t, const cv::Mat&,
+                                            Prediction made) { result = std::move(made); }});
+  return result;
+}
+
+}  // namespace maskwright

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <opencv2/core.hpp>
+
+#include <cstddef>
+#include <functional>
+
+#include <maskwright/core/predictor.h>
+#include <maskwright/runtime/predict.h>
+
+namespace maskwright {
+
+struct ImageStream {
+  size_t count = 0;
+
+  /// Called on any thread. Gives RGB or grey, or an empty image to skip this one.
+  std::function<cv::Mat(size_t index)> read;
+
+  /// Called on any thread, in any order. `image` is empty unless `keep_images` is set.
+  std::function<void(size_t index, const cv::Mat& image, Prediction prediction)> consume;
+  bool keep_images = false;
+
+  /// Called on the calling thread; may be empty.
+  std::function<void(size_t done)> progress;
+};
+
+/// Keeps a model busy: threads read and fit the images ahead of it, and turn its outputs into
+/// predictions behind it. Batches are made in order, so they are the same on every run.
+void predict_images(Predictor& predictor, const ImageStream& stream);
+
+}  // namespace maskwright

@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <bit>
+
+#include <maskwright/tasks/mask_rcnn/batches.h>
+
+namespace maskwright {
+
+namespace {
+
+bool pastes(const Spec& spec) { return spec.data.augment.copy_paste.value_or(0) > 0; }
+
+int64_t count_object_slots(const Spec& spec, const Dataset& dataset) {
+  constexpr int64_t kStep = 32;
+  int64_t most = 1;
+  for (const ImageRecord& image : dataset.images)
+    most = std::max<int64_t>(most, image.object_count);
+  return ((pastes(spec) ? 2 : 1) * most + kStep - 1) / kStep * kStep;
+}
+
+/// Enough for nearly every batch, since each other capacity costs the trainer a CUDA graph.
+uint64_t estimate_word_capacity(const Spec& spec, const Dataset& dataset, int batch_size) {
+  constexpr uint64_t kLeast = 1 << 16;
+  if (!spec.model.include_mask) return kLeast;
+  // An occluded object becomes runs: two or so for each column of the canvas that it spans.
+  const uint64_t occlusion = pastes(spec) ? input_size(spec).width / 2 : 0;
+  uint64_t total = 0;
+  uint64_t most = 0;
+  for (const ImageRecord& image : dataset.images) {
+    uint64_t words = 0;
+    for (const Object& object : dataset.objects_of(image)) {
+      if (!object.crowd) words += object.outline.words * (pastes(spec) ? 2 : 1) + occlusion;
+    }
+    total += words;
+    most = std::max(most, words);
+  }
+  const uint64_t generous = 2 * total * batch_size / dataset.images.size() + 2 * most;
+  return std::bit_ceil(std::max(kLeast, std::min(generous, most * batch_size)));
+}
+
+class ObjectFiller : public BatchFiller {
+ public:
+  ObjectFiller(const Spec& spec, const Dataset& dataset, const LoaderOptions& options)
+      : spec_(spec),
+        dataset_(dataset),
+        options_(options),
+        object_slots_(count_object_slots(spec, dataset)),
+        word_capacity_(estimate_word_capacity(spec, dataset, options.batch_size)) {}
+
+  bool needs_label_maps() const override { return false; }
+
+  void begin(Draft& draft) const override { draft.instances.resize(options_.batch_size); }
+
+  void fill(Draft& draft, int entry, const Picture& picture, Random& random,
+            ImageCache& cache) const override {
+    const cv::Mat canvas = image_view(draft.batch.arrays.at("images"), entry);
+    const View view = draw_view(spec_, picture.pixels.size(), canvas.size(), random);
+    paint_view(picture.pixels, view, spec_.data.interpolation, canvas);
+    Instances& instances = draft.instances[entry];
+    instances = view_objects(dataset_, dataset_.images[picture.image], view, canvas.size(),
+                             spec_.data.skip_crowd);
+    jitter_colors(spec_.data.augment, random, canvas(view.visible));
+    if (random.chance(spec_.data.augment.copy_paste.value_or(0))) {
+      paste_from_another_image(*draft.bucket, random, instances, canvas, cache);
+    }
+  }
+
+  void finish(Draft& draft) const override {
+    const auto has_target = [&](const Instance& instance) {
+      return spec_.model.include_mask && instance.label != kCrowdLabel;
+    };
+    uint64_t needed = 0;
+    for (const Instances& instances : draft.instances) {
+      for (const Instance& instance : instances)
+        needed += has_target(instance) ? instance.words.size() : 0;
+    }
+    const auto add = [&](const char* name, DType dtype, std::vector<int64_t> shape) {
+      return draft.batch.arrays[name] = Array::zeros(dtype, std::move(shape), options_.allocator);
+    };
+    const int64_t count = options_.batch_size;
+    const auto capacity = static_cast<int64_t>(std::max(word_capacity_, std::bit_ceil(needed)));
+    const auto boxes = add("boxes", DType::kFloat32, {count, object_slots_, 4}).as<cv::Vec4f>();
+    const auto labels = add("labels", DType::kInt32, {count, object_slots_}).as<int32_t>();
+    const auto headers =
+        add("mask_headers", DType::kInt32, {count, object_slots_, kMaskHeaderWords})
+            .as<MaskHeader>();
+    const auto words = add("mask_words", DType::kInt32, {capacity}).as<uint32_t>();
+
+    int32_t offset = 0;
+    for (int64_t entry = 0; entry < count; ++entry) {
+      int64_t slot = entry * object_slots_;
+      for (const Instance& instance : draft.instances[entry]) {
+        const cv::Rect2d& box = instance.box;
+        boxes[slot] = cv::Vec4d(box.x, box.y, box.br().x, box.br().y);
+        labels[slot] = instance.label;
+        if (has_target(instance)) {
+          headers[slot] = instance.header;
+          headers[slot].offset = offset;
+          headers[slot].words = static_cast<int32_t>(instance.words.size());
+          std::ranges::copy(instance.words, words.begin() + offset);
+          offset += headers[slot].words;
+        }
+        ++slot;
+      }
+    }
+  }
+
+ private:
+  void paste_from_another_image(const Bucket& bucket, Random& random, Instances& instances,
+                                const cv::Mat& canvas, ImageCache& cache) const {
+    const int donor = bucket.images[random.below(bucket.images.size())];
+    const ImageRecord& record = dataset_.images[donor];
+    const View view = draw_view(spec_, record.size(), canvas.size(), random);
+    Instances pasted = view_objects(dataset_, record, view, canvas.size(), true);
+    std::erase_if(pasted,
+                  [](const Instance& instance) { return instance.header.kind == MaskKind::kNone; });
+    if (pasted.empty()) return;
+    const size_t count = 1 + random.below(pasted.size());
+    for (size_t i = 0; i < count; ++i)
+      std::swap(pasted[i], pasted[i + random.below(pasted.size() - i)]);
+    pasted.resize(count);
+
+    const Picture picture = cache.get(donor, bucket.images);
+    if (picture.image != donor) return;
+    thread_local cv::Mat source;
+    source.create(canvas.size(), canvas.type());
+    paint_view(picture.pixels, view, spec_.data.interpolation, source);
+    jitter_colors(spec_.data.augment, random, source(view.visible));
+    paste_instances(std::move(pasted), source, instances, canvas);
+  }
+
+  Spec spec_;
+  const Dataset& dataset_;
+  LoaderOptions options_;
+  int64_t object_slots_;
+  uint64_t word_capacity_;
+};
+
+}  // namespace
+
+std::unique_ptr<BatchFiller> make_object_filler(const Spec& spec, const Dataset& dataset,
+                                                const LoaderOptions& options) {
+  return std::make_unique<ObjectFiller>(spec, dataset, options);
+}
+
+}  // namespace maskwright
