@@ -13,6 +13,7 @@
 ///   labels        int32 [N, G]        1..K; kCrowdLabel; 0 in unused slots, which come last
 ///   mask_headers  int32 [N, G, 9]     one MaskHeader a slot
 ///   mask_words    int32 [capacity]    all outlines; the capacity is a power of two, 2^16 or more
+///   attributes    float32 [N, G, A]   what `data.attributes` names, if anything; NaN where unknown
 /// UNet:
 ///   labels        uint8 [N, H, W]     0..K-1, or kIgnoreLabel
 namespace maskwright {

@@ -2,8 +2,10 @@
 
 #include <opencv2/core.hpp>
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -51,6 +53,8 @@ struct Outline {
 
 using OutlinePool = std::vector<uint32_t>;
 
+inline constexpr float kNoAttribute = std::numeric_limits<float>::quiet_NaN();
+
 struct Object {
   Box box;  // As the annotations give it: it may overhang the image.
   double area = 0;
@@ -58,6 +62,8 @@ struct Object {
   int32_t image = 0;     // An index into Dataset::images.
   int32_t category = 0;  // An index into Dataset::classes; Mask R-CNN's label is one more.
   bool crowd = false;
+  // The numbers that `data.attributes` names, in its order; NaN where the object has none.
+  std::array<float, 4> attributes{kNoAttribute, kNoAttribute, kNoAttribute, kNoAttribute};
 };
 
 struct LabelCoding;

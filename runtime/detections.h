@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Detection {
   int32_t image = 0;     // An index into Dataset::images.
   int32_t category = 0;  // An index into Dataset::classes.
   std::string mask;      // COCO's compressed runs at the image's size; empty if there is no mask.
+  std::map<std::string, std::vector<float>>
+      extras;  // What the heads of `model.heads` give, by name.
 
   friend bool operator==(const Detection&, const Detection&) = default;
 };
