@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -75,6 +76,11 @@ struct DataSpec {
   std::vector<MaskClass> classes;  // UNet: empty takes the classes from the masks.
   int ignore_value = 255;          // UNet: the mask value that counts for nothing.
   bool skip_missing = false;       // UNet: drop listed pairs that lack a file.
+
+  std::vector<DataSource> more_train;  // Joined to `train`, by class name.
+  double split = 0;                    // Without `val`: the share of the images that is held out.
+  std::optional<int64_t> split_seed;
+  std::vector<std::string> held_out;  // Without `val`: the images that are held out, by name.
 };
 
 }  // namespace maskwright

@@ -88,13 +88,24 @@ struct Dataset {
 struct LoadOptions {
   bool training = false;  // Also refuse a set that has nothing to learn from.
   Classes classes;        // A model's, which the set's are matched to; empty keeps its own.
+  bool refuse_new_classes = false;  // Otherwise labels that `classes` lacks go, with a warning.
 };
 
 /// Reads `source` (COCO JSON, shards, or UNet's folders and lists) for the spec's task, and checks
 /// that every image is there, whole, and of the stated size. Refuses at the first error, and logs
-/// the warnings.
+/// the warnings. `spec.data.train` and `spec.data.val` themselves, as opposed to copies, stand for
+/// the sets of a run: all training sources joined, and divided as `data.split` says.
 [[nodiscard]] Dataset load_dataset(const Spec& spec, const DataSource& source,
                                    const LoadOptions& options = {});
+
+/// Whether there are images to score: those of `data.val`, or held-out ones.
+[[nodiscard]] bool has_val_set(const DataSpec& data);
+
+/// The spec that `maskwright train FOLDER` trains. `labels` is a folder or a label file; where it
+/// has no validation set, a fifth is held out. `settings` may name a spec with all else.
+[[nodiscard]] Spec spec_for_labels(const std::filesystem::path& labels,
+                                   const std::vector<std::string>& overrides = {},
+                                   const std::filesystem::path& settings = {});
 
 /// CV_8UC3 RGB, or CV_8UC1 for one channel, of the record's size. Throws an InputError otherwise.
 [[nodiscard]] cv::Mat read_image(const ImageRecord& image, int channels = 3);
