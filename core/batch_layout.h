@@ -5,7 +5,8 @@
 /// The arrays of a batch: what the loader writes and the tasks read. N images, G object slots.
 ///
 /// Every task:
-///   images        uint8 [N, H, W, C]  RGB or grey, black where no image lies
+///   images        uint8 [N, H, W, C]  RGB or grey, black where no image lies. With a
+///                                     `data.pixel_range` it is float32, of that range as 0 to 255
 ///   keys          int64 [N]           seeds the draws for an image; made of the run's seed, the
 ///                                     step and the image's place in the global batch
 /// Mask R-CNN:

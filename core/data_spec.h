@@ -81,6 +81,14 @@ struct DataSpec {
   double split = 0;                    // Without `val`: the share of the images that is held out.
   std::optional<int64_t> split_seed;
   std::vector<std::string> held_out;  // Without `val`: the images that are held out, by name.
+
+  // The samples that are black and white: one pair, or one for each channel. With a range, pixels
+  // are floats. An empty list is for a model of 8-bit images.
+  std::optional<std::vector<std::array<double, 2>>> pixel_range;
+  std::vector<int> channels;            // Which of a file's to take, from 0; empty takes all.
+  std::vector<double> no_data;          // Samples that are no measurement, besides a TIFF's own.
+  bool pages_as_channels = false;       // A TIFF's pages are one image's channels, and not images.
+  std::optional<double> trained_scale;  // How images were resized in training, which sets it.
 };
 
 }  // namespace maskwright

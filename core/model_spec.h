@@ -106,7 +106,7 @@ struct ModelSpec {
   bool all_projections = false;  // Every ResNet shortcut has a convolution.
   double bn_epsilon = 1e-5;
   double bn_momentum = 0.1;
-  int input_channels = 3;  // 1 reads images as grey; then the first mean and deviation count.
+  int input_channels = 3;  // Unless named, as the data has. Channel c has mean and deviation c % 3.
   std::array<double, 3> pixel_mean{123.675, 116.28, 103.53};  // RGB, of values from 0 to 255.
   std::array<double, 3> pixel_std{58.395, 57.12, 57.375};
   bool export_bgr = false;  // The exported model takes BGR, as TAO's UNet does.

@@ -23,7 +23,8 @@ class Predictor {
 
   /// Starts on a batch and may return before it is done, so that the caller can queue the next.
   /// Call it from one thread at a time; any thread may wait on the result.
-  /// images: uint8 [batch_size(), H, W, C], RGB or grey, padded with black.
+  /// images: uint8 [batch_size(), H, W, C], RGB or grey, padded with black; or float32 on the same
+  /// scale of 0 to 255, which a model with a `data.pixel_range` needs for its full depth.
   ///
   /// Mask R-CNN gives, best first, with D = model.detection.max_detections:
   ///   boxes   float32 [N, D, 4]     x1 y1 x2 y2 in input pixels

@@ -35,6 +35,12 @@ struct ImageRecord {
   std::string mask_file;  // UNet; empty where the labels come from the objects.
   uint32_t first_object = 0;
   uint32_t object_count = 0;
+  int page = 0;  // Of a stack, from 1; 0 is the file as one image.
+  // What the file holds, once it has been opened.
+  int pages = 1;
+  int channels = 0;  // With alpha.
+  int bits = 8;
+  bool alpha = false;
 
   [[nodiscard]] cv::Size size() const { return {width, height}; }
 };
@@ -109,6 +115,10 @@ struct LoadOptions {
 
 /// CV_8UC3 RGB, or CV_8UC1 for one channel, of the record's size. Throws an InputError otherwise.
 [[nodiscard]] cv::Mat read_image(const ImageRecord& image, int channels = 3);
+
+/// Every channel at the file's own depth, as `predict` takes it for a model of deep images. Where a
+/// TIFF marks samples as no data, they are floats with NaN there.
+[[nodiscard]] cv::Mat read_samples(const ImageRecord& image);
 
 /// UNet: an image's labels at its own size. CV_8UC1 of indices into `classes`, or kIgnoreLabel.
 [[nodiscard]] cv::Mat read_labels(const Dataset& dataset, const ImageRecord& image);

@@ -11,21 +11,31 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec.h>
 
-// Images are CV_8UC3 in RGB order, or CV_8UC1. Faults throw an InputError that starts with `name`.
+// Images are CV_8UC3 in RGB order, or CV_8UC1; data/image/pixels.h has deeper ones. Faults throw an
+// InputError that starts with `name`.
 namespace maskwright {
 
 struct ImageInfo {
   cv::Size stored;
   int orientation = 1;  // EXIF's, 1 to 8.
   bool lossy = false;   // JPEG.
+  int pages = 1;        // The images in a stack.
+  int channels = 3;     // With alpha.
+  int bits = 8;
+  bool alpha = false;
+  int paged_channels = 1;  // The pages of a TIFF that are this image's channels.
+
+  /// The pages that can be asked for by number.
+  [[nodiscard]] int slices() const { return pages > 1 ? pages : paged_channels; }
 
   [[nodiscard]] cv::Size upright() const {
     return orientation > 4 ? cv::Size(stored.height, stored.width) : stored;
   }
 };
 
-/// Finds an image's size and that it is not cut off. JPEG and PNG are not decoded for it.
-[[nodiscard]] ImageInfo probe_image(std::string_view bytes, const std::string& name);
+/// Finds an image's size and that it is not cut off. JPEG, PNG and TIFF are not decoded for it.
+/// `page` is that of a stack, from 1.
+[[nodiscard]] ImageInfo probe_image(std::string_view bytes, const std::string& name, int page = 0);
 
 struct DecodeOptions {
   int channels = 3;
@@ -79,7 +89,7 @@ struct Placement {
 void place_image(const cv::Mat& image, const Placement& placement, Interpolation interpolation,
                  cv::Mat input);
 
-/// Entry `n` of uint8 [N, H, W, C] or [N, H, W], sharing its memory.
+/// Entry `n` of uint8 or float32 [N, H, W, C] or [N, H, W], sharing its memory.
 [[nodiscard]] cv::Mat image_view(const Array& images, int64_t n);
 
 }  // namespace maskwright

@@ -109,7 +109,7 @@ std::optional<ImageInfo> probe_ends(std::string head, std::string_view tail) {
   }
 }
 
-ImageInfo probe_image(std::string_view bytes, const std::string& name) {
+ImageInfo probe_image(std::string_view bytes, const std::string& name, int /*page*/) {
   if (is_jpeg(bytes)) return probe_jpeg(bytes, name);
   if (is_png(bytes)) return probe_png(bytes, name);
   return {.stored = decode_samples(bytes, name, false).size()};
