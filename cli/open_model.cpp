@@ -8,6 +8,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
+#include <maskwright/core/spec/traits.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/models/model_predictor.h>
 #include <maskwright/runtime/onnx_predictor.h>
@@ -21,20 +22,8 @@ bool starts_with_any(const std::string& key, std::initializer_list<std::string_v
                              [&](std::string_view start) { return key.starts_with(start); });
 }
 
-/// A checkpoint can run with another value; in an exported graph it is fixed.
-bool is_baked_by_export(const std::string& key) {
-  return starts_with_any(
-      key, {"data.image_size", "model.detection.", "model.rpn.test_", "model.rpn.min_size"});
-}
-
 bool is_run_time(const std::string& key, bool exported) {
-  if (is_baked_by_export(key)) return !exported;
-  return starts_with_any(key, {"device", "precision", "fast_path", "data.", "evaluate."});
-}
-
-bool only_trains(const std::string& key) {
-  return starts_with_any(key, {"seed", "train.", "model.pretrained", "model.skip_pretrained",
-                               "model.freeze_", "model.train_bn_affine", "model.rois_per_image"});
+  return has_trait(key, kRunTime) || (!exported && has_trait(key, kBakedByExport));
 }
 
 /// Takes the run-time settings that the file gives, and leaves the rest as the model has them.
@@ -93,10 +82,11 @@ Spec run_time_spec(Spec spec, const ModelArguments& arguments, bool exported) {
   });
   apply_overrides(wanted, ours);
   for (const Difference& change : differences(spec, wanted)) {
-    if (is_run_time(change.key, exported) || only_trains(change.key)) continue;
-    refuse("{}: has {} = {}, which cannot become {} {}", arguments.model.string(), change.key,
-           change.old_value, change.new_value,
-           is_baked_by_export(change.key) ? "once exported; export it again" : "once trained");
+    if (is_run_time(change.key, exported) || has_trait(change.key, kOnlyTrains)) continue;
+    refuse(
+        "{}: has {} = {}, which cannot become {} {}", arguments.model.string(), change.key,
+        change.old_value, change.new_value,
+        has_trait(change.key, kBakedByExport) ? "once exported; export it again" : "once trained");
   }
   // These decide which layers the model is built of.
   wanted.model.freeze_bn = spec.model.freeze_bn;

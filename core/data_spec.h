@@ -89,6 +89,9 @@ struct DataSpec {
   std::vector<double> no_data;          // Samples that are no measurement, besides a TIFF's own.
   bool pages_as_channels = false;       // A TIFF's pages are one image's channels, and not images.
   std::optional<double> trained_scale;  // How images were resized in training, which sets it.
+
+  // Mask R-CNN: numbers that annotations carry, by name, for a head of your own to learn.
+  std::vector<std::string> attributes;
 };
 
 }  // namespace maskwright

@@ -19,6 +19,7 @@ inline constexpr size_t kMaxRecordBytes = size_t{1} << 30;  // One TFRecord.
 inline constexpr size_t kMaxHeaderBytes = 100'000'000;      // A safetensors header.
 inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
 
+inline constexpr int kMaxAttributes = 4;  // Names in data.attributes.
 inline constexpr int kMaxExportBatch = 1024;
 
 }  // namespace maskwright

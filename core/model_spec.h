@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -124,6 +125,10 @@ struct ModelSpec {
   DetectionSpec detection;
 
   UnetSpec unet;
+
+  std::string neck = "fpn";  // Mask R-CNN: makes the pyramid of the backbone's maps.
+  // Mask R-CNN: further ROI heads by their registered name, each with its own keys as text.
+  std::map<std::string, std::map<std::string, std::string>> heads;
 };
 
 }  // namespace maskwright

@@ -63,6 +63,7 @@ struct TrainSpec {
   int max_bad_steps = 25;  // Non-finite steps in a row that stop the run.
   int peer_timeout = 600;  // Seconds to wait for another rank.
   bool tensorboard = true;
+  bool exportable = true;  // false trains a model that cannot be pruned or exported.
 };
 
 struct EvaluateSpec {

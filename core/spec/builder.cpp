@@ -81,6 +81,7 @@ std::pair<std::string, std::string> split_override(const std::string& text) {
 }
 
 bool SpecBuilder::knows(const std::string& key) const {
+  if (key.starts_with(kHeadPrefix)) return true;  // Each head checks its own keys.
   const std::string section = key + '.';
   return std::any_of(fields_.begin(), fields_.end(), [&](const Field& field) {
     return field.key == key || field.key.starts_with(section);
@@ -125,6 +126,13 @@ void SpecBuilder::set(const std::string& key, const Value& value, const Origin& 
     if (key == "device") spec_.device = value.text.empty() ? "auto" : lower_case(value.text);
     places_[key] = place;
     spec_.named_keys.insert(key);
+  } else if (key.starts_with(kHeadPrefix)) {
+    if (!read_head(key.substr(kHeadPrefix.size()), value, spec_.model.heads)) {
+      refuse("{}: {:.200} is {}, but a head holds keys, each a number or text", place, key,
+             describe(value));
+    }
+    places_["model.heads"] = place;
+    spec_.named_keys.insert("model.heads");
   } else if (!knows(key)) {
     refuse("{}: unknown key {:.200}; did you mean {}?", place, key, nearest_name(key, keys()));
   } else if (value.kind == Kind::kScalar || value.kind == Kind::kList) {
@@ -142,8 +150,9 @@ void SpecBuilder::set(const std::string& key, const Value& value, const Origin& 
 
 void SpecBuilder::set_text(const std::string& key, const std::string& text, const Origin& origin) {
   const Field* field = find_field(fields_, key);
-  Value value = text.empty() && field == nullptr ? Value() : Value::scalar(text);
-  if (field == nullptr && text.starts_with('{')) value = parse_yaml(text, origin.place);
+  const bool holds_keys = field == nullptr || shape_of(*field) == Shape::kMap;
+  Value value = text.empty() && holds_keys ? Value() : Value::scalar(text);
+  if (holds_keys && text.starts_with('{')) value = parse_yaml(text, origin.place);
   if (field != nullptr && shape_of(*field) == Shape::kList && text != "auto") {
     value = parse_list(text, origin.place);
   }

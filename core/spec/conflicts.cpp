@@ -4,6 +4,7 @@
 #include <regex>
 #include <set>
 
+#include <maskwright/core/limits.h>
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/task.h>
 
@@ -25,6 +26,12 @@ bool is_device(const std::string& name) {
   if (name == "auto" || name == "cpu" || name == "cuda") return true;
   return name.starts_with("cuda:") && name.size() > 5 && name.size() < 9 &&
          name.find_first_not_of("0123456789", 5) == std::string::npos;
+}
+
+bool is_identifier(const std::string& name) {
+  return !name.empty() && std::ranges::all_of(name, [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+  });
 }
 
 bool is_regex(const std::string& pattern) {
@@ -63,6 +70,11 @@ void check_data(Rules& rules, const DataSpec& data) {
   rules.require(!scale || (*scale)[0] <= (*scale)[1], "data.augment.scale",
                 "the least factor must come first");
   check_classes(rules, data.classes);
+  const std::set<std::string> attributes(data.attributes.begin(), data.attributes.end());
+  rules.require(std::ssize(data.attributes) <= kMaxAttributes, "data.attributes",
+                fmt::format("must hold at most {} names", kMaxAttributes));
+  rules.require(attributes.size() == data.attributes.size() && !attributes.contains(""),
+                "data.attributes", "each needs a name of its own");
 }
 
 void check_image_size(Rules& rules, const Spec& spec) {
@@ -100,6 +112,11 @@ void check_model(Rules& rules, const ModelSpec& model) {
                 "model.box_head.background_iou_high", "must be above background_iou_low");
   rules.require(model.rois_per_image * box.foreground_fraction >= 1, "model.rois_per_image",
                 "model.box_head.foreground_fraction of that is less than one box");
+  rules.require(!model.neck.empty(), "model.neck", "must be a name, such as fpn");
+  for (const auto& [name, keys] : model.heads) {
+    rules.require(is_identifier(name) && !keys.contains(""), "model.heads",
+                  "a head's name is letters, digits and _, and each of its keys needs a name");
+  }
   const auto& weights = model.unet.class_weights;
   rules.require(weights.empty() || std::ranges::max(weights) > 0, "model.unet.class_weights",
                 "one of them must be above 0");

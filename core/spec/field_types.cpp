@@ -60,6 +60,13 @@ bool read_integer(const std::string& text, T& out) {
 
 bool read(const Value& value, const fs::path& folder, MaskClass& out);
 
+bool read(const Value& value, const fs::path& /*folder*/, Heads& out) {
+  out.clear();
+  if (value.kind != Kind::kMap) return value.kind == Kind::kNull;
+  return std::ranges::all_of(value.items,
+                             [&](const Value& item) { return read_head(item.key, item, out); });
+}
+
 template <typename T>
 bool read(const Value& value, const fs::path& folder, T& out) {
   if constexpr (Optional<T>) {
@@ -112,6 +119,19 @@ bool read(const Value& value, const fs::path& folder, MaskClass& out) {
 }
 
 std::string write(const MaskClass& value);
+
+std::string write(const Heads& heads) {
+  std::vector<std::string> entries;
+  for (const auto& [name, keys] : heads) {
+    std::vector<std::string> settings;
+    for (const auto& [key, text] : keys) {
+      const bool bare = to_number(text) || text == "true" || text == "false";
+      settings.push_back(yaml_string(key) + ": " + (bare ? text : yaml_string(text)));
+    }
+    entries.push_back(fmt::format("{}: {{{}}}", yaml_string(name), fmt::join(settings, ", ")));
+  }
+  return fmt::format("{{{}}}", fmt::join(entries, ", "));
+}
 
 template <typename T>
 std::string write(const T& value) {
@@ -171,6 +191,8 @@ std::string describe(const Range& range, bool plural) {
   const auto noun = [&](const std::string& word) { return plural ? word + 's' : "a " + word; };
   if constexpr (Optional<T>) {
     return describe<typename T::value_type>(range, plural) + ", or auto";
+  } else if constexpr (std::is_same_v<T, Heads>) {
+    return "{name: {key: value}}, each value a number or text";
   } else if constexpr (List<T>) {
     const std::string count = Vector<T> ? "" : std::to_string(T().size()) + ' ';
     return noun("list") + " of " + count + describe<typename T::value_type>(range, true);
@@ -191,6 +213,8 @@ template <typename T>
 constexpr Shape shape() {
   if constexpr (Optional<T>) {
     return shape<typename T::value_type>();
+  } else if constexpr (std::is_same_v<T, Heads>) {
+    return Shape::kMap;
   } else {
     return List<T> ? Shape::kList : (Text<T> ? Shape::kText : Shape::kScalar);
   }
@@ -210,6 +234,20 @@ Shape shape_of(const Field& field) {
 
 bool read_field(const Field& field, const Value& value, const fs::path& folder) {
   return std::visit([&](auto* slot) { return read(value, folder, *slot); }, field.slot);
+}
+
+bool read_head(const std::string& key, const Value& value, Heads& heads) {
+  const size_t dot = key.find('.');
+  auto& keys = heads[key.substr(0, dot)];
+  if (dot != std::string::npos) {
+    keys.erase(key.substr(dot + 1));
+    if (value.kind == Kind::kScalar) keys[key.substr(dot + 1)] = value.text;
+    return value.kind == Kind::kScalar || value.kind == Kind::kNull;
+  }
+  if (value.kind == Kind::kScalar || value.kind == Kind::kList) return false;
+  if (value.items.empty()) keys.clear();
+  return std::ranges::all_of(
+      value.items, [&](const Value& item) { return read_head(key + '.' + item.key, item, heads); });
 }
 
 std::string write_field(const Field& field) {

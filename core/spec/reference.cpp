@@ -42,6 +42,7 @@ train:
 | `data.image_size=512,640` | Sets a list; `[512,640]` does too. |
 | `'data.val={annotations: a.json, images: b}'` | Sets several keys of a section. |
 | `data.val=` | Puts a section back to its defaults. |
+| `model.heads.angle.hidden=64` | Adds a head and sets one of its keys; `model.heads.angle={}` adds it with none. |
 
 An override drops what the file said in another way: `train.steps` drops `train.epochs`,
 `data.train.annotations` drops `data.train.shards`, a folder drops the list files, and each the

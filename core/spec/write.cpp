@@ -9,12 +9,8 @@ namespace {
 
 /// Whether a field that holds its default is only noise in this spec.
 bool is_idle(const Field& field, const Spec& spec) {
-  return !applies(field, spec) || field.key == "train.epochs" ||
-         field.key == "train.checkpoint_every_epochs" ||
-         (field.key == "train.steps" && spec.train.epochs) ||
-         (field.key.starts_with("data.") &&
-          (std::holds_alternative<std::filesystem::path*>(field.slot) ||
-           std::holds_alternative<std::vector<std::filesystem::path>*>(field.slot)));
+  return !applies(field, spec) || (field.traits & kQuiet) != 0 ||
+         (field.key == "train.steps" && spec.train.epochs);
 }
 
 std::vector<Difference> all_keys(Spec old_spec, Spec new_spec) {

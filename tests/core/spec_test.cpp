@@ -176,6 +176,56 @@ TEST_CASE("spec: every row of the table has a key and a member of its own") {
   }
 }
 
+TEST_CASE("spec: the keys of each trait") {
+  const auto keys_with = [](KeyTrait trait, const std::string& prefix) {
+    Spec spec;
+    std::string keys;
+    for (const Field& field : fields_of(spec)) {
+      if (field.key.starts_with(prefix) && has_trait(field.key, trait)) {
+        keys += field.key.substr(prefix.size()) + ' ';
+      }
+    }
+    return keys;
+  };
+  CHECK(keys_with(kBakedByExport, "model.rpn.") ==
+        "min_size test_pre_nms_top_k test_post_nms_top_k test_nms_iou ");
+  CHECK(keys_with(kResumable, "train.") ==
+        "steps epochs batch_size accumulate checkpoint_every checkpoint_every_epochs "
+        "keep_checkpoints evaluate_every log_every max_bad_steps peer_timeout tensorboard "
+        "exportable early_stop.patience early_stop.min_gain ");
+  CHECK(keys_with(kRunTime, "model.").empty());
+  CHECK(keys_with(kInherited, "train.").empty());
+  CHECK(has_trait("data.attributes", kInherited));
+  CHECK_FALSE(has_trait("data.attributes", kRunTime));
+  CHECK_FALSE(has_trait("model.pretrained", kInherited));
+  CHECK_FALSE(has_trait("no.such.key", kRunTime));
+}
+
+TEST_CASE("spec: heads bring keys of their own") {
+  const Heads both{{"angle", {{"hidden", "64"}}}, {"depth", {}}};
+  for (const char* text : {"model: {heads: {angle: {hidden: 64}, depth: {}}}",
+                           "model:\n  heads:\n    angle:\n      hidden: 64\n    depth:\n",
+                           "model.heads.angle.hidden: 64\nmodel.heads.depth:"}) {
+    CHECK(load(text).model.heads == both);
+  }
+  Spec spec = load("seed: 1", {"model.heads.angle.hidden=64", "model.heads.depth={}"});
+  CHECK(spec.model.heads == both);
+  CHECK_THAT(to_yaml(spec), Mentions("  heads: {angle: {hidden: 64}, depth: {}}\n"));
+  apply_overrides(spec, {"model.heads.angle={unit: degrees}"});
+  CHECK(spec.model.heads.at("angle").size() == 2);
+  apply_overrides(spec, {"model.heads="});
+  CHECK(spec.model.heads.empty());
+  CHECK_THAT(to_yaml(spec), !Mentions("heads") && !Mentions("neck") && !Mentions("attributes") &&
+                                !Mentions("exportable"));
+
+  CHECK_THAT(refusal("model.heads: [angle]"), Mentions(":1: model.heads is [angle], but must be"));
+  CHECK_THAT(refusal("model.heads.angle: 3"), Mentions("a head holds keys"));
+  CHECK_THAT(refusal("model.heads.angle: {hidden: [1]}"), Mentions("a head holds keys"));
+  CHECK_THAT(refusal("model.heads: {a b: {}}"), Mentions("letters, digits and _"));
+  CHECK_THAT(refusal("data.attributes: [a, b, c, d, e]"), Mentions("at most 4"));
+  CHECK_THAT(refusal("data.attributes: [a, a]"), Mentions("a name of its own"));
+}
+
 TEST_CASE("spec: YAML and overrides give back any text and any number exactly") {
   for (uint64_t seed = 0; seed < 200; ++seed) {
     Random random{seed};
@@ -188,6 +238,8 @@ TEST_CASE("spec: YAML and overrides give back any text and any number exactly") 
     spec.data.classes = {{random_text(random), 3, "", std::array{1, 2, 3}}};
     spec.train.learning_rate = std::pow(10, random.uniform(-30, 30));
     spec.model.rpn.min_size = random.uniform();
+    spec.model.heads["angle"] = {{random_text(random), random_text(random)}};
+    spec.data.attributes = {random_text(random)};
     CAPTURE(to_yaml(spec));
 
     Spec overridden;
@@ -200,6 +252,7 @@ TEST_CASE("spec: YAML and overrides give back any text and any number exactly") 
       REQUIRE(back.model.backbone == spec.model.backbone);
       REQUIRE(back.data.classes[0].name == spec.data.classes[0].name);
       REQUIRE(back.train.learning_rate == spec.train.learning_rate);
+      REQUIRE(back.model.heads == spec.model.heads);
     }
   }
 }

@@ -1,55 +1,12 @@
-#include <algorithm>
 #include <functional>
-#include <initializer_list>
-#include <string_view>
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/differences.h>
+#include <maskwright/core/spec/traits.h>
 #include <maskwright/train/run/inherit.h>
 
 namespace maskwright {
 namespace {
-
-bool starts_with_any(const std::string& key, std::initializer_list<std::string_view> starts) {
-  return std::ranges::any_of(starts,
-                             [&](std::string_view start) { return key.starts_with(start); });
-}
-
-bool is_architecture(const std::string& key) {
-  return starts_with_any(key, {"task", "model.", "data.fit"}) &&
-         !starts_with_any(key, {"model.pretrained", "model.skip_pretrained", "model.enable_qat",
-                                "model.unet.class_weights"});
-}
-
-/// With another value the weights still load, but compute something else.
-bool is_convention(const std::string& key) {
-  return starts_with_any(key, {"model.pixel_", "model.stride_in_1x1", "model.bn_epsilon",
-                               "model.roi_align.", "model.box_head.delta_weights"});
-}
-
-/// The training data may move: the run compares its contents instead.
-bool may_change(const std::string& key) {
-  return starts_with_any(key, {"device",
-                               "precision",
-                               "fast_path",
-                               "data.train.",
-                               "data.val.",
-                               "data.test.",
-                               "data.workers",
-                               "evaluate.",
-                               "train.steps",
-                               "train.epochs",
-                               "train.batch_size",
-                               "train.accumulate",
-                               "train.checkpoint_every",
-                               "train.keep_checkpoints",
-                               "train.evaluate_every",
-                               "train.log_every",
-                               "train.early_stop.",
-                               "train.max_bad_steps",
-                               "train.peer_timeout",
-                               "train.tensorboard"});
-}
 
 /// Takes `source`'s value for each key that `spec` leaves open and that `wanted` picks.
 Spec fill_from(Spec spec, const Spec& source,
@@ -68,10 +25,11 @@ Spec fill_from(Spec spec, const Spec& source,
 }  // namespace
 
 Spec inherit_architecture(Spec spec, const Checkpoint& pretrained) {
-  spec = fill_from(std::move(spec), pretrained.spec,
-                   [](const Difference& difference) { return is_architecture(difference.key); });
+  spec = fill_from(std::move(spec), pretrained.spec, [](const Difference& difference) {
+    return has_trait(difference.key, kInherited);
+  });
   for (const auto& [key, theirs, ours] : differences(pretrained.spec, spec)) {
-    if (!is_convention(key)) continue;
+    if (!has_trait(key, kConvention)) continue;
     log_warning(
         "{} is {}, but the pretrained weights learned with {}; leave the key out to keep that", key,
         ours, theirs);
@@ -92,7 +50,7 @@ Spec inherit_choices(Spec spec, const Spec& saved, const std::set<std::string>& 
 void check_same_run(const Spec& saved, const Spec& spec, const std::filesystem::path& run_dir) {
   std::string changes;
   for (const Difference& difference : differences(saved, spec)) {
-    if (may_change(difference.key)) continue;
+    if (has_trait(difference.key, kResumable)) continue;
     changes += fmt::format("{}{}: {} -> {}", changes.empty() ? "" : "; ", difference.key,
                            difference.old_value, difference.new_value);
   }
