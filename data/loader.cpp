@@ -1,10 +1,8 @@
 #include <algorithm>
-#include <condition_variable>
+#include <atomic>
 #include <deque>
-#include <exception>
 #include <mutex>
 #include <optional>
-#include <thread>
 
 #include <maskwright/core/threads.h>
 #include <maskwright/data/loader.h>
@@ -35,23 +33,18 @@ class Loader::Pipeline {
         depth_(2 + (2 * worker_count_ + batch_size - 1) / batch_size),
         next_index_(options.first_batch) {}
 
-  ~Pipeline() { stop(); }
-
   Batch next() {
-    std::unique_lock lock(mutex_);
-    while (workers_.size() < worker_count_) workers_.emplace_back([this] { work(); });
-    done_.wait(lock, [&] { return !jobs_.empty() && jobs_.front().done; });
-    const std::exception_ptr failure = jobs_.front().failure;
-    Batch batch = std::move(jobs_.front().batch);
+    start_jobs();
+    for (const std::future<void>& entry : jobs_.front()->entries) entry.wait();
+    const std::unique_ptr<Job> job = std::move(jobs_.front());
     jobs_.pop_front();
-    lock.unlock();
-    room_.notify_all();
-    if (failure) std::rethrow_exception(failure);
-    return batch;
+    start_jobs();
+    for (std::future<void>& entry : job->entries) entry.get();
+    return std::move(job->batch);
   }
 
   void seek(int64_t index) {
-    stop();
+    workers_.reset();
     jobs_.clear();
     next_index_ = index;
   }
@@ -63,40 +56,25 @@ class Loader::Pipeline {
  private:
   struct Job {
     int64_t index = 0;
-    int taken = 0;  // Entries.
-    int filled = 0;
+    std::vector<std::future<void>> entries;
+    std::atomic<int> filled = 0;
     std::mutex beginning;
     std::optional<Draft> draft;
     Batch batch;
-    std::exception_ptr failure;
-    bool done = false;
   };
 
-  void stop() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    room_.notify_all();
-    workers_.clear();
-    stopping_ = false;
-  }
-
-  void work() {
-    std::unique_lock lock(mutex_);
-    const auto has_entry = [&] { return !jobs_.empty() && jobs_.back().taken < batch_size; };
-    while (true) {
-      room_.wait(lock, [&] { return stopping_ || has_entry() || jobs_.size() < depth_; });
-      if (stopping_) return;
-      if (!has_entry()) jobs_.emplace_back().index = next_index_++;
-      Job& job = jobs_.back();
-      const int entry = job.taken++;
-      attempt(job, lock, [&] { maker.fill(draft_of(job), entry); });
-      if (++job.filled < batch_size) continue;
-      if (!job.failure)
-        attempt(job, lock, [&] { job.batch = maker.finish(std::move(*job.draft)); });
-      job.done = true;
-      done_.notify_one();
+  void start_jobs() {
+    if (!workers_) workers_.emplace(worker_count_);
+    while (jobs_.size() < depth_) {
+      Job& job = *jobs_.emplace_back(std::make_unique<Job>());
+      job.index = next_index_++;
+      for (int entry = 0; entry < batch_size; ++entry) {
+        job.entries.push_back(workers_->submit([this, &job, entry] {
+          Draft& draft = draft_of(job);
+          maker.fill(draft, entry);
+          if (++job.filled == batch_size) job.batch = maker.finish(std::move(draft));
+        }));
+      }
     }
   }
 
@@ -106,28 +84,11 @@ class Loader::Pipeline {
     return *job.draft;
   }
 
-  /// Runs `step` outside the lock, and keeps what it throws for the caller of `next`.
-  template <typename Step>
-  static void attempt(Job& job, std::unique_lock<std::mutex>& lock, const Step& step) {
-    lock.unlock();
-    try {
-      step();
-      lock.lock();
-    } catch (...) {
-      lock.lock();
-      job.failure = std::current_exception();
-    }
-  }
-
   const size_t worker_count_;
   const size_t depth_;  // Batches done or under way.
-  std::mutex mutex_;
-  std::condition_variable room_;
-  std::condition_variable done_;
-  std::deque<Job> jobs_;
+  std::deque<std::unique_ptr<Job>> jobs_;
   int64_t next_index_;
-  bool stopping_ = false;
-  std::vector<std::jthread> workers_;
+  std::optional<ThreadPool> workers_;  // Last, so that its threads end before what they use.
 };
 
 Loader::Loader(const Spec& spec, const Dataset& dataset, LoaderOptions options) {

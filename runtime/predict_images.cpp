@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <future>
-#include <mutex>
-#include <thread>
 
 #include <maskwright/core/threads.h>
 #include <maskwright/runtime/predict_images.h>
@@ -18,44 +15,6 @@ namespace {
 
 constexpr size_t kBatchesFilling = 2;
 constexpr size_t kBatchesRunning = 2;
-
-/// Runs tasks in the order given. Its end drops those that have not started.
-class Workers {
- public:
-  explicit Workers(size_t count) {
-    while (threads_.size() < count) {
-      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
-    }
-  }
-
-  ~Workers() {
-    for (std::jthread& thread : threads_) thread.request_stop();
-  }
-
-  std::future<void> submit(std::function<void()> work) {
-    const std::lock_guard lock(mutex_);
-    waiting_.notify_one();
-    return tasks_.emplace_back(std::move(work)).get_future();
-  }
-
- private:
-  void work(const std::stop_token& stop) {
-    while (true) {
-      std::unique_lock lock(mutex_);
-      waiting_.wait(lock, stop, [&] { return !tasks_.empty(); });
-      if (stop.stop_requested()) return;
-      std::packaged_task<void()> task = std::move(tasks_.front());
-      tasks_.pop_front();
-      lock.unlock();
-      task();
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable_any waiting_;
-  std::deque<std::packaged_task<void()>> tasks_;
-  std::vector<std::jthread> threads_;
-};
 
 /// One image on its way.
 struct Job {
@@ -204,7 +163,7 @@ class Pipeline {
   std::deque<Batch> filling_;
   std::deque<Batch> running_;
   std::deque<std::future<void>> finishing_;
-  Workers workers_;  // Last, so that its threads end before what they use.
+  ThreadPool workers_;  // Last, so that its threads end before what they use.
 };
 
 }  // namespace
