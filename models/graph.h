@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include <maskwright/core/ops/detection/detection_options.h>
+#include <maskwright/core/ops/kernels/detection_options.h>
 #include <maskwright/core/ops/options.h>
 
 /// What one forward pass did, block by block. Export and pruning read this, so that no network is

@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
-#include <maskwright/core/ops/detection/detection_options.h>
 #include <maskwright/core/ops/execution.h>
+#include <maskwright/core/ops/kernels/detection_options.h>
 #include <maskwright/core/ops/nms.h>
 
 /// Choosing boxes, for a whole batch at once, with fixed shapes and without waiting for the device.

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include <maskwright/core/ops/detection/detection_options.h>
 #include <maskwright/core/ops/execution.h>
+#include <maskwright/core/ops/kernels/detection_options.h>
 
 /// Training targets, made on the device. core/batch_layout.h describes the batch's tensors.
 namespace maskwright::ops {

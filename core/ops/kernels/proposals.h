@@ -1,7 +1,7 @@
 #pragma once
 
-#include <maskwright/core/ops/detection/detection_options.h>
 #include <maskwright/core/ops/kernels/box.h>
+#include <maskwright/core/ops/kernels/detection_options.h>
 
 namespace maskwright::kernels {
 
