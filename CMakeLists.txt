@@ -27,7 +27,8 @@ include(cmake/onnxruntime.cmake)
 
 maskwright_part(hub FOLDERS core/hub USES core)
 maskwright_part(data USES image masks
-  FOLDERS data data/check data/formats data/json data/loading data/semantic data/shards)
+  FOLDERS data data/check data/convert data/formats data/json data/labels data/loading data/semantic
+          data/shards)
 maskwright_part(eval FOLDERS eval eval/report USES data prediction)
 maskwright_part(run FOLDERS train/run USES eval hub)
 maskwright_part(task_data FOLDERS tasks/* USES run

@@ -20,6 +20,10 @@ inline constexpr size_t kMaxHeaderBytes = 100'000'000;      // A safetensors hea
 inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
 
 inline constexpr int kMaxAttributes = 4;  // Names in data.attributes.
+// For labels other than COCO's, whose files are read whole.
+inline constexpr size_t kMaxLabelFileBytes = size_t{1} << 30;
+inline constexpr int64_t kMaxLabelClasses = 100'000;
+
 inline constexpr int kMaxExportBatch = 1024;
 
 }  // namespace maskwright

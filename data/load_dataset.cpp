@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <maskwright/core/threads.h>
-#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/formats/labels.h>
 #include <maskwright/data/json/values.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/shards/read.h>
@@ -13,7 +13,7 @@ namespace {
 /// The annotations of the images that the shards hold, with the shards' pixels.
 Dataset read_truth_for(const Dataset& shards, const std::filesystem::path& annotations,
                        Faults& faults) {
-  Dataset truth = read_coco(annotations, {}, faults);
+  Dataset truth = read_truth(annotations, faults);
   IdIndex index;
   for (size_t i = 0; i < truth.images.size(); ++i)
     index.add(truth.images[i].id, static_cast<int32_t>(i));
@@ -38,7 +38,14 @@ Dataset read_truth_for(const Dataset& shards, const std::filesystem::path& annot
   return truth;
 }
 
-Dataset read_objects(const DataSource& source, bool training, Faults& faults) {
+/// What is meant if `source` names labels that hold several splits, as data.yaml does.
+Split split_of(const Spec& spec, const DataSource& source, const LoadOptions& options) {
+  if (options.training || &source == &spec.data.train) return Split::kTrain;
+  if (&source == &spec.data.test) return Split::kTest;
+  return &source == &spec.data.val || !options.classes.empty() ? Split::kVal : Split::kAll;
+}
+
+Dataset read_objects(const DataSource& source, bool training, Split split, Faults& faults) {
   if (!source.shards.empty()) {
     Dataset shards = read_shards(source.shards, faults);
     if (training || source.annotations.empty()) return shards;
@@ -49,9 +56,7 @@ Dataset read_objects(const DataSource& source, bool training, Faults& faults) {
            source.images.empty() ? "" : " in " + source.images.string(),
            source.masks.empty() ? "" : "; a folder of masks needs task: unet");
   }
-  return read_coco(source.annotations,
-                   source.images.empty() ? source.annotations.parent_path() : source.images,
-                   faults);
+  return read_label_set(source.annotations, source.images, faults, split);
 }
 
 /// How many images, from the first, to decode before they are used: only that finds damage in the
@@ -76,7 +81,7 @@ Dataset load_dataset(const Spec& spec, const DataSource& source, const LoadOptio
   const TaskData& labels = task<TaskData>(spec);
   if (std::optional<Dataset> own = labels.load_own(spec, source, options, faults))
     return std::move(*own);
-  Dataset dataset = read_objects(source, options.training, faults);
+  Dataset dataset = read_objects(source, options.training, split_of(spec, source, options), faults);
   if (dataset.images.empty()) {
     faults.error("sets without images", "{}: has no images", dataset.name);
   } else if (options.training) {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/names.h>
 #include <maskwright/data/reading.h>
 
 namespace maskwright {
@@ -13,7 +14,7 @@ using Indices = std::vector<int>;
 std::map<std::string, Indices> by_name(const Classes& classes) {
   std::map<std::string, Indices> groups;
   for (size_t i = 0; i < classes.size(); ++i)
-    groups[classes[i].name].push_back(static_cast<int>(i));
+    groups[composed(classes[i].name)].push_back(static_cast<int>(i));
   return groups;
 }
 

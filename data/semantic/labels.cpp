@@ -2,6 +2,7 @@
 
 #include <maskwright/data/faults.h>
 #include <maskwright/data/ids.h>
+#include <maskwright/data/names.h>
 #include <maskwright/data/semantic/coding.h>
 #include <maskwright/data/semantic/semantic.h>
 
@@ -69,7 +70,8 @@ void use_semantic_classes(Dataset& dataset, const DataSpec& spec, Faults& faults
     }
     classes = coding.classes;
     for (const Category& category : dataset.classes) {
-      const auto named = std::ranges::find(spec.classes, category.name, &MaskClass::name);
+      const auto named = std::ranges::find(spec.classes, composed(category.name),
+                                           [](const MaskClass& one) { return composed(one.name); });
       const auto found = coding.label_of_value.find(
           named != spec.classes.end() ? named->value
                                       : static_cast<int>(id_number(category.id).value_or(-1)));

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <bitset>
+#include <set>
 
 #include <maskwright/core/threads.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/labels/folder.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/semantic/coding.h>
 #include <maskwright/data/semantic/semantic.h>
@@ -101,6 +103,25 @@ std::vector<MaskClass> infer_classes(const Dataset& dataset, const std::vector<M
   return classes;
 }
 
+/// Roboflow lists "value, name" in _classes.csv beside the masks.
+std::vector<MaskClass> with_listed_names(std::vector<MaskClass> classes,
+                                         const std::filesystem::path& masks) {
+  if (masks.empty() || !is_file(masks / "_classes.csv")) return classes;
+  const std::string text = read_label_file(masks / "_classes.csv");
+  std::set<std::string_view> names;
+  std::vector<MaskClass> named = classes;
+  for (const std::string_view line : split_at(text, "\r\n")) {
+    const std::vector<std::string_view> cells = split_at(line, ",;");
+    if (cells.size() != 2) continue;
+    const std::optional<int64_t> value = id_number({std::string(trimmed(cells[0]))});
+    for (MaskClass& one : named) {
+      if (value == one.value) one.name = trimmed(cells[1]);
+    }
+  }
+  for (const MaskClass& one : named) names.insert(one.name);
+  return names.size() == named.size() ? named : classes;
+}
+
 std::vector<MaskClass> classes_of_model(const Classes& model) {
   std::vector<MaskClass> classes;
   for (const Category& category : model) {
@@ -177,9 +198,11 @@ Dataset load_mask_files(const DataSpec& spec, const DataSource& source, const Lo
   keep_images(dataset, sound);
 
   if (spec.classes.empty()) {
-    coding = make_coding(options.classes.empty() ? infer_classes(dataset, masks, spec.ignore_value)
-                                                 : classes_of_model(options.classes),
-                         spec.ignore_value);
+    coding = make_coding(
+        options.classes.empty()
+            ? with_listed_names(infer_classes(dataset, masks, spec.ignore_value), source.masks)
+            : classes_of_model(options.classes),
+        spec.ignore_value);
   }
   if (!options.classes.empty()) {
     if (options.classes.size() != coding.classes.size()) {

@@ -6,6 +6,8 @@
 #include <maskwright/core/io/files.h>
 #include <maskwright/data/faults.h>
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/labels/folder.h>
+#include <maskwright/data/names.h>
 #include <maskwright/data/semantic/semantic.h>
 
 namespace maskwright {
@@ -14,7 +16,8 @@ namespace {
 
 /// What public sets add to an image's name to name its mask.
 constexpr auto kMaskSuffixes = std::to_array<std::string_view>(
-    {"", "_mask", "-mask", "_label", "_labels", "_seg", "_segmentation", "_gt"});
+    {"", "_mask", "-mask", "_label", "_labels", "_seg", "_segmentation", "_gt", "_masks",
+     "_cp_masks", "_instances", "_instance", "_inst"});
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
   return !fs::absolute(file)
@@ -36,8 +39,10 @@ void pair_by_line(Dataset& dataset, const DataSource& source, bool skip_missing,
            source.image_lists.size(), source.mask_lists.size());
   }
   for (size_t list = 0; list < source.image_lists.size(); ++list) {
-    const std::vector<fs::path> images = read_path_list(source.image_lists[list]);
-    const std::vector<fs::path> masks = read_path_list(source.mask_lists[list]);
+    std::vector<fs::path> images = read_path_list(source.image_lists[list]);
+    std::vector<fs::path> masks = read_path_list(source.mask_lists[list]);
+    std::ranges::transform(images, images.begin(), as_stored);
+    std::ranges::transform(masks, masks.begin(), as_stored);
     if (images.size() != masks.size()) {
       refuse("{} lists {} images but {} lists {} masks; they are paired by line",
              source.image_lists[list].string(), images.size(), source.mask_lists[list].string(),
@@ -70,20 +75,35 @@ MasksByName::const_iterator find_mask(const MasksByName& masks, const fs::path& 
 void pair_by_name(Dataset& dataset, const DataSource& source, bool skip_missing, Faults& faults) {
   const bool listed = !source.image_lists.empty();
   std::error_code ignored;
-  if (!listed && fs::equivalent(source.images, source.masks, ignored)) {
-    refuse("{}: holds both images and masks; move the masks to a folder of their own",
-           source.masks.string());
+  std::vector<fs::path> images = list_source_images(source);
+  std::vector<fs::path> mask_files = list_images(source.masks);
+  const bool together = !listed && fs::equivalent(source.images, source.masks, ignored);
+  if (together) {
+    std::set<std::string> stems;
+    for (const fs::path& file : images) stems.insert(composed(file.stem().native()));
+    const auto is_mask = [&](const fs::path& file) {
+      return is_mask_of_any(file.filename(), stems);
+    };
+    std::erase_if(images, is_mask);
+    std::erase_if(mask_files, std::not_fn(is_mask));
+    if (mask_files.empty()) {
+      refuse(
+          "{}: is given for both images and masks, but holds no mask named as NAME_mask.png is "
+          "for NAME.jpg; rename the masks, or move them to a folder of their own",
+          source.masks.string());
+    }
   }
   MasksByName masks;
-  for (const fs::path& mask : list_images(source.masks)) {
-    masks[mask.lexically_relative(source.masks).replace_extension().string()].push_back(mask);
+  for (const fs::path& mask : mask_files) {
+    masks[composed(mask.lexically_relative(source.masks).replace_extension().native())].push_back(
+        mask);
   }
-  const bool nested = !listed && lies_in(source.masks, source.images);
+  const bool nested = !listed && !together && lies_in(source.masks, source.images);
   std::map<std::string, fs::path> owners;
-  for (const fs::path& image : list_source_images(source)) {
+  for (const fs::path& image : images) {
     if (nested && lies_in(image, source.masks)) continue;
     const fs::path name = listed ? image.filename() : image.lexically_relative(source.images);
-    const auto found = find_mask(masks, name);
+    const auto found = find_mask(masks, composed(name.native()));
     if (found == masks.end()) {
       const std::string tried = (source.masks / name).replace_extension(".png").string();
       if (skip_missing) {
@@ -114,11 +134,19 @@ void pair_by_name(Dataset& dataset, const DataSource& source, bool skip_missing,
 
 }  // namespace
 
+bool is_mask_of_any(const std::string& file, const std::set<std::string>& stems) {
+  const std::string stem = composed(without_extension(file));
+  return std::ranges::any_of(kMaskSuffixes, [&](std::string_view suffix) {
+    return !suffix.empty() && stem.ends_with(suffix) &&
+           stems.contains(stem.substr(0, stem.size() - suffix.size()));
+  });
+}
+
 std::vector<fs::path> list_source_images(const DataSource& source) {
   if (source.image_lists.empty()) return list_images(source.images);
   std::vector<fs::path> images;
   for (const fs::path& list : source.image_lists) {
-    for (fs::path& image : read_path_list(list)) images.push_back(std::move(image));
+    for (const fs::path& image : read_path_list(list)) images.push_back(as_stored(image));
   }
   return images;
 }

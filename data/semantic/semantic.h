@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
+#include <string>
 #include <vector>
 
 #include <maskwright/data/dataset.h>
@@ -10,6 +12,10 @@ namespace maskwright {
 
 /// The image files of a source's lists, or else of its folder.
 [[nodiscard]] std::vector<std::filesystem::path> list_source_images(const DataSource& source);
+
+/// Whether `file` is named as the mask of one of `stems`, which are images' names without
+/// extension.
+[[nodiscard]] bool is_mask_of_any(const std::string& file, const std::set<std::string>& stems);
 
 /// Pairs images with mask files, by name in folders and by line in lists. Opens none of them.
 [[nodiscard]] Dataset pair_mask_files(const DataSource& source, bool skip_missing, Faults& faults);
