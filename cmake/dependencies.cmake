@@ -8,6 +8,7 @@ find_package(simdjson REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(CURL REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(TIFF REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_library(MASKWRIGHT_ISAL isal REQUIRED)
 find_library(MASKWRIGHT_PUGIXML pugixml REQUIRED)
@@ -17,6 +18,6 @@ include(${CMAKE_CURRENT_LIST_DIR}/opencv.cmake)
 add_library(maskwright_dependencies INTERFACE)
 target_link_libraries(maskwright_dependencies INTERFACE
   maskwright::opencv Threads::Threads fmt::fmt spdlog::spdlog yaml-cpp
-  nlohmann_json::nlohmann_json simdjson::simdjson protobuf::libprotobuf CURL::libcurl JPEG::JPEG
+  nlohmann_json::nlohmann_json simdjson::simdjson protobuf::libprotobuf CURL::libcurl JPEG::JPEG TIFF::TIFF
   OpenSSL::Crypto ${MASKWRIGHT_ISAL} ${MASKWRIGHT_PUGIXML} ${MASKWRIGHT_UTF8PROC} ${CMAKE_DL_LIBS})
 target_link_options(maskwright_dependencies INTERFACE LINKER:--as-needed)

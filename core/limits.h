@@ -8,6 +8,10 @@
 namespace maskwright {
 
 inline constexpr int64_t kMaxImagePixels = int64_t{1} << 30;  // 32,768 by 32,768.
+inline constexpr int64_t kMaxImageBytes = int64_t{1} << 34;   // Of its samples, decoded.
+inline constexpr int kMaxChannels = 16;                       // Of a model's input.
+inline constexpr int kMaxStoredChannels = 512;  // In a file, of which `data.channels` takes some.
+inline constexpr int64_t kMaxPages = 100'000;   // Of a TIFF.
 inline constexpr int64_t kMaxObjectsPerImage = 100'000;
 inline constexpr int64_t kMaxPolygonPoints = 1'000'000;  // Over all parts of one object.
 inline constexpr double kMaxCoordinate = 1'000'000;      // Pixels from 0; also an image's side.
