@@ -3,6 +3,7 @@
 #include <vector>
 
 #include <maskwright/core/ops/detection/boxes.h>
+#include <maskwright/core/ops/options.h>
 
 namespace maskwright::ops {
 

@@ -3,8 +3,6 @@
 #include <array>
 #include <vector>
 
-#include <maskwright/core/ops/options.h>
-
 // Boxes are x1 y1 x2 y2 in input pixels throughout, and a box's width is x2 - x1.
 namespace maskwright {
 
