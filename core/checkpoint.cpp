@@ -7,6 +7,7 @@
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/text.h>
+#include <maskwright/core/io/json_writer.h>
 
 // The metadata of a checkpoint:
 //   maskwright_version  the format's version
@@ -27,10 +28,6 @@ constexpr std::string_view kNotePrefix = "notes/";
 constexpr std::string_view kStatePrefix = "training_state/";
 
 using Metadata = std::map<std::string, std::string>;
-
-std::string dump(const json& value) {
-  return value.dump(-1, ' ', false, json::error_handler_t::replace);
-}
 
 /// The CRC-32 of each other key and value, then of each tensor's name, sizes and bytes. It does not
 /// depend on how a safetensors library lays the file out.
@@ -54,9 +51,9 @@ std::string checksum_of(const Safetensors& contents) {
   return fmt::format("{:08x}", crc);
 }
 
-json layer_widths(const Arrays& weights) {
+std::map<std::string, int64_t> layer_widths(const Arrays& weights) {
   constexpr std::string_view kSuffix = ".weight";
-  json widths = json::object();
+  std::map<std::string, int64_t> widths;
   for (const auto& [name, weight] : weights) {
     if (!name.ends_with(kSuffix) || weight.shape.size() < 2) continue;
     const std::string layer = name.substr(0, name.size() - kSuffix.size());
@@ -166,23 +163,25 @@ Checkpoint read_checkpoint(const fs::path& file) {
 void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
   // A program may read a checkpoint, change it and write it back.
   if (!is_checkpoint(file)) OutputGuard(origins_of(checkpoint.spec)).check_named(file);
-  json classes = json::array();
+  std::string classes;
+  JsonWriter list(classes, kCompactJson);
+  list.list();
   for (const auto& [id, name] : checkpoint.classes) {
-    classes.push_back({{"id", id.text}, {"quoted", id.quoted}, {"name", name}});
+    list.object().member("id", id.text).member("name", name).member("quoted", id.quoted).end();
   }
+  list.end();
   Safetensors contents{checkpoint.weights,
                        {{kVersionKey, std::to_string(kCheckpointVersion)},
-                        {"spec", to_yaml(checkpoint.spec)},
-                        {"classes", dump(classes)},
-                        {"widths", dump(layer_widths(checkpoint.weights))}}};
+                        {"spec", to_utf8(to_yaml(checkpoint.spec))},
+                        {"classes", classes},
+                        {"widths", json_text(layer_widths(checkpoint.weights), kCompactJson)}}};
   for (const auto& [name, array] : checkpoint.training_state) {
     contents.tensors[std::string(kStatePrefix) + name] = array;
   }
   for (const auto& [name, note] : checkpoint.notes) {
-    contents.metadata[std::string(kNotePrefix) + name] = note;
+    // As the header will hold it.
+    contents.metadata[std::string(kNotePrefix) + to_utf8(name)] = to_utf8(note);
   }
-  // As the header will hold it.
-  contents.metadata = json::parse(dump(contents.metadata)).get<Metadata>();
   contents.metadata[kChecksumKey] = checksum_of(contents);
   write_safetensors(file, contents);
 }

@@ -1,8 +1,6 @@
-#include <nlohmann/json.hpp>
 
 #include <charconv>
 
-#include <maskwright/core/text.h>
 #include <maskwright/data/ids.h>
 
 namespace maskwright {
@@ -26,11 +24,6 @@ bool id_less(const Id& a, const Id& b) {
   if (a.quoted != b.quoted) return b.quoted;
   if (!a.quoted && a.text.size() != b.text.size()) return a.text.size() < b.text.size();
   return a.text < b.text;
-}
-
-std::string id_json(const Id& id) {
-  if (!id.quoted) return id.text;
-  return nlohmann::json(to_utf8(id.text)).dump();
 }
 
 }  // namespace maskwright

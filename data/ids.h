@@ -14,7 +14,6 @@ namespace maskwright {
 /// Numbers by value, then other ids as text.
 [[nodiscard]] bool id_less(const Id& a, const Id& b);
 
-/// The id as JSON, as the user wrote it.
-[[nodiscard]] std::string id_json(const Id& id);
+
 
 }  // namespace maskwright

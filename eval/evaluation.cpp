@@ -7,8 +7,8 @@
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/task.h>
 #include <maskwright/core/text.h>
-#include <maskwright/data/ids.h>
 #include <maskwright/eval/evaluation.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
@@ -69,26 +69,19 @@ Table confusion_table(const Evaluation& evaluation) {
   return rows;
 }
 
-std::string members_json(const Figures& figures, const char* separator) {
-  std::vector<std::string> members;
-  for (const auto& [name, value] : figures) {
-    members.push_back(fmt::format("\"{}\": {}", name, value));
-  }
-  return fmt::to_string(fmt::join(members, separator));
-}
-
 /// Keyed by name; where names repeat, the later ones have their id added.
-std::string per_class_json(const Evaluation& evaluation) {
+void write_per_class(JsonWriter& json, const Evaluation& evaluation) {
   std::set<std::string> keys;
-  std::vector<std::string> members;
+  json.object(JsonLayout::kLines);
   for (const ClassFigures& one : evaluation.per_class) {
     std::string key = one.category.name;
     while (!keys.insert(key).second) key += fmt::format(" ({})", one.category.id.text);
-    members.push_back(fmt::format(R"(    {}: {{"id": {}, "{}": {}, {}}})", id_json({key, true}),
-                                  id_json(one.category.id), task<TaskTraits>(evaluation).unit,
-                                  one.count, members_json(one.figures, ", ")));
+    json.key(key).object().member("id", one.category.id);
+    json.member(task<TaskTraits>(evaluation).unit, one.count);
+    for (const auto& [name, value] : one.figures) json.member(name, value);
+    json.end();
   }
-  return fmt::format("{{\n{}\n  }}", fmt::join(members, ",\n"));
+  json.end();
 }
 
 }  // namespace
@@ -117,18 +110,20 @@ std::string format_table(const Evaluation& evaluation) {
 
 void write_figures(const std::filesystem::path& file, const Evaluation& evaluation) {
   OutputGuard(evaluation.origins).check_named(file);
-  std::string text =
-      fmt::format("{{\n  {},\n  \"per_class\": {}", members_json(evaluation.figures, ",\n  "),
-                  per_class_json(evaluation));
+  std::string text;
+  JsonWriter json(text, {.indent = 2});
+  json.object(JsonLayout::kLines);
+  for (const auto& [name, value] : evaluation.figures) json.member(name, value);
+  write_per_class(json.key("per_class"), evaluation);
   if (const Confusion& confusion = evaluation.confusion; confusion.classes > 0) {
-    std::vector<std::string> rows;
-    for (auto row = confusion.counts.begin(); row != confusion.counts.end();
-         row += confusion.classes) {
-      rows.push_back(fmt::format("    [{}]", fmt::join(row, row + confusion.classes, ", ")));
+    json.key("confusion").list(JsonLayout::kLines);
+    for (auto row = confusion.counts.begin(); row != confusion.counts.end(); row += confusion.classes) {
+      json.value(std::span(row, row + confusion.classes));
     }
-    text += fmt::format(",\n  \"confusion\": [\n{}\n  ]", fmt::join(rows, ",\n"));
+    json.end();
   }
-  write_file(file, text + "\n}\n");
+  json.end();
+  write_file(file, text + '\n');
 }
 
 }  // namespace maskwright

@@ -12,6 +12,7 @@
 #include <maskwright/train/objective.h>
 #include <maskwright/train/snapshot.h>
 #include <maskwright/train/validator.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
@@ -95,7 +96,7 @@ std::optional<std::map<std::string, double>> Validator::score(const Model& model
     std::erase_if(figures, [](const auto& figure) { return !std::isfinite(figure.second); });
   };
   if (!succeeds(conclude)) return std::nullopt;
-  return nlohmann::json::parse(group_.gather(nlohmann::json(figures).dump()).front())
+  return nlohmann::json::parse(group_.gather(json_text(figures, kCompactJson)).front())
       .get<std::map<std::string, double>>();
 }
 

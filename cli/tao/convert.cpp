@@ -72,7 +72,7 @@ void convert_to_masks(const MaskFlags& flags) {
   guard.check_derived(log, is_log);
   const Recognizer is_mask = image_of_kind(kMaskKind, is_recognized(log, is_log));
   std::map<fs::path, std::string> sources;
-  std::vector<std::string> skipped;
+  std::vector<JsonObject> skipped;
   for (const ImageRecord& image : std::span(dataset.images).first(count)) {
     if (image.size().empty()) {
       refuse("{}: image {} has no width and height to make a mask of", dataset.name, image.id.text);
@@ -87,15 +87,18 @@ void convert_to_masks(const MaskFlags& flags) {
       (void)pixel_value(dataset, dataset.classes[object.category]);  // Before any file is written.
       if (object.outline.kind != MaskKind::kNone) continue;
       skipped.push_back(
-          to_json(JsonObject{{"image", to_json(image.name)},
-                             {"category", to_json(dataset.classes[object.category].name)},
-                             {"error", to_json("no segmentation")}}));
+          {{"image", image.name}, {"category", dataset.classes[object.category].name}, {"error", "no segmentation"}});
     }
   }
   parallel_for(count, [&](size_t i) {
     write_image(files[i], paint_mask(dataset, dataset.images[i]), kMaskKind);
   });
-  write_file(log, fmt::format("[{}]\n", fmt::join(skipped, ",\n")));
+  std::string text;
+  JsonWriter json(text);
+  json.list(JsonLayout::kRows);
+  for (const JsonObject& record : skipped) json.value(record);
+  json.end();
+  write_file(log, text + '\n');
   log_info("wrote {} masks to {}; skipped {} annotations", count, flags.results_dir.string(),
            skipped.size());
 }

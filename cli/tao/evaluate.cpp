@@ -53,19 +53,19 @@ void report_unet(const Flags& flags, const Predictor& predictor, const Confusion
     for (const PixelMetric& metric : kPixelMetrics) {
       const std::string value = python_number(confusion.figures(label).*metric.figure);
       figures.push_back(fmt::format("'{}': {}", metric.of_class, value));
-      by_metric[metric.of_class][name] = to_json(value);
+      by_metric[metric.of_class][name] = value;
     }
     classes.push_back(fmt::format("{}: {{{}}}", python_string(name), fmt::join(figures, ", ")));
   }
   // TAO's file is one JSON string that holds a Python dict.
   write_file(flags.results_dir / kUnetResults,
-             to_json(fmt::format("{{{}}}", fmt::join(classes, ", "))));
+             json_text(fmt::format("{{{}}}", fmt::join(classes, ", "))));
   for (const PixelMetric& metric : kPixelMetrics) {
     fmt::print("{}: {}\n", metric.printed, python_number(confusion.mean(metric.figure)));
-    status.kpi[metric.kpi] = to_json(confusion.mean(metric.figure));
-    status.categorical[metric.of_class] = to_json(by_metric[metric.of_class]);
+    status.kpi[metric.kpi] = confusion.mean(metric.figure);
+    status.categorical[metric.of_class] = by_metric[metric.of_class];
   }
-  status.kpi["model size"] = to_json(megabytes(flags.model));
+  status.kpi["model size"] = megabytes(flags.model);
 }
 
 void run_evaluate(const Flags& flags, StatusLog& status) {
@@ -86,7 +86,7 @@ void run_evaluate(const Flags& flags, StatusLog& status) {
   }
   for (const auto& [name, value] : evaluation.figures) {
     fmt::print("{}: {:.9f}\n", name, value);
-    status.kpi[name] = to_json(value);
+    status.kpi[name] = value;
   }
 }
 

@@ -39,26 +39,27 @@ Classes renamed(Classes classes, const fs::path& class_map) {
 /// One image's detections, as in the label files that TAO writes when it runs an engine.
 std::string label_json(const fs::path& name, cv::Size size, const Detections& detections,
                        const Classes& classes, double threshold) {
-  std::vector<std::string> records;
+  std::string text;
+  JsonWriter records(text);
+  records.list(JsonLayout::kRows);
+  int id = 0;
   for (const Detection& found : detections) {
     if (found.score < threshold) continue;
-    const Id& category = classes[found.category].id;
     const auto [x, y, width, height] = found.box;
-    JsonObject record{{"area", to_json(found.area)},
-                      {"bbox", fmt::format("[{}, {}, {}, {}]", x, y, width, height)},
-                      {"category_id", category.quoted ? to_json(category.text) : category.text},
-                      {"id", std::to_string(records.size())},
-                      {"image_id", to_json(name.string())},
-                      {"is_crowd", "0"},
-                      {"score", to_json(found.score)}};
+    JsonObject record{{"area", found.area},
+                      {"bbox", std::array{x, y, width, height}},
+                      {"category_id", classes[found.category].id},
+                      {"id", id++},
+                      {"image_id", name.string()},
+                      {"is_crowd", 0},
+                      {"score", found.score}};
     if (!found.mask.empty()) {
-      record["segmentation"] =
-          to_json(JsonObject{{"size", fmt::format("[{}, {}]", size.height, size.width)},
-                             {"counts", to_json(found.mask)}});
+      record["segmentation"] = JsonObject{{"size", std::array{size.height, size.width}}, {"counts", found.mask}};
     }
-    records.push_back(to_json(record));
+    records.value(record);
   }
-  return fmt::format("[{}]\n", fmt::join(records, ",\n"));
+  records.end();
+  return text + '\n';
 }
 
 void set_up_mask_rcnn(const Flags& flags, const Predictor& predictor, InferenceOptions& options) {

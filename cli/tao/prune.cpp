@@ -22,9 +22,9 @@ void run_prune(const Flags& flags, StatusLog& status) {
   const double ratio =
       static_cast<double>(result.after.parameters) / static_cast<double>(result.before.parameters);
   fmt::print("{}\nPruning ratio (pruned model / original model): {}\n", to_table(result), ratio);
-  status.kpi = {{"pruning_ratio", to_json(ratio)},
-                {"param_count", std::to_string(result.after.parameters)},
-                {"size", to_json(megabytes(file))}};
+  status.kpi = {{"pruning_ratio", ratio},
+                {"param_count", result.after.parameters},
+                {"size", megabytes(file)}};
 }
 
 }  // namespace

@@ -1,18 +1,11 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <string>
 #include <string_view>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright::cli::tao {
-
-/// A JSON object whose values are already JSON text. It keeps a JSON library out of the verbs.
-using JsonObject = std::map<std::string, std::string>;
-
-[[nodiscard]] std::string to_json(std::string_view text);
-[[nodiscard]] std::string to_json(double number);  // null if it is not finite.
-[[nodiscard]] std::string to_json(const JsonObject& object);
 
 /// TAO's status.json: one JSON object appended for each event.
 class StatusLog {

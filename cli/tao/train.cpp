@@ -37,7 +37,7 @@ class EpochReporter {
     if (progress.kind == Progress::Kind::kCheckpoint) on_checkpoint(progress);
     if (progress.kind == Progress::Kind::kEvaluation && !flags_.is_unet()) {
       for (const auto& [name, value] : progress.values) {
-        if (name != "val_loss") status_.kpi[name] = to_json(100 * value);
+        if (name != "val_loss") status_.kpi[name] = 100 * value;
       }
       status_.write("RUNNING", "Evaluation metrics generated.");
     }
@@ -83,17 +83,17 @@ class EpochReporter {
     const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
     const auto steps = static_cast<double>(std::max<int64_t>(1, progress.step - first_step_));
     JsonObject line{
-        {"epoch", std::to_string(epoch)},
-        {"max_epoch", std::to_string(last_epoch(progress))},
-        {"time_per_epoch", to_json(clock_text(seconds / steps * epoch_steps(progress)))},
-        {flags_.is_unet() ? "ETA" : "eta", to_json(clock_text(progress.seconds_left))}};
-    status_.graphical["loss"] = to_json(value("loss"));
+        {"epoch", epoch},
+        {"max_epoch", last_epoch(progress)},
+        {"time_per_epoch", clock_text(seconds / steps * epoch_steps(progress))},
+        {flags_.is_unet() ? "ETA" : "eta", clock_text(progress.seconds_left)}};
+    status_.graphical["loss"] = value("loss");
     if (flags_.is_unet()) {
-      line["mini_batch_loss"] = to_json(value("loss"));
-      line["running_average_loss"] = to_json(loss_sum_ / static_cast<double>(lines_));
-      write_file(flags_.results_dir / kMonitor, to_json(line));
+      line["mini_batch_loss"] = value("loss");
+      line["running_average_loss"] = loss_sum_ / static_cast<double>(lines_);
+      write_file(flags_.results_dir / kMonitor, json_text(line));
     } else {
-      status_.graphical["learning_rate"] = to_json(value("learning_rate"));
+      status_.graphical["learning_rate"] = value("learning_rate");
     }
     status_.write("RUNNING", "", line);
   }

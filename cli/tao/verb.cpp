@@ -162,11 +162,9 @@ bool is_class_mapping(std::string_view contents) { return contents.starts_with(R
 void write_class_mapping(const fs::path& folder, const Spec& spec, const Classes& classes) {
   JsonObject mapping;
   for (size_t label = 0; label < classes.size(); ++label) {
-    std::vector<std::string> names = merged_names(spec, classes, label);
-    for (std::string& name : names) name = to_json(name);
-    mapping[std::to_string(label)] = fmt::format("[{}]", fmt::join(names, ", "));
+    mapping[std::to_string(label)] = merged_names(spec, classes, label);
   }
-  write_file(folder / kClassMapping, to_json(mapping));
+  write_file(folder / kClassMapping, json_text(mapping));
 }
 
 }  // namespace tao

@@ -14,6 +14,7 @@
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;
@@ -245,22 +246,30 @@ void write_safetensors(const fs::path& file, const Safetensors& contents) {
            std::pair(size_of(a->second.dtype), b->first);
   });
 
-  json header = json::object();
-  if (!contents.metadata.empty()) header[kMetadataKey] = contents.metadata;
   std::vector<std::string_view> pieces(2);
+  std::map<std::string_view, uint64_t> offsets;
   uint64_t offset = 0;
   for (const auto* tensor : order) {
     const Array& array = tensor->second;
-    json& record = header[tensor->first];
-    for (const auto& [name, dtype] : kDTypes) {
-      if (dtype == array.dtype) record["dtype"] = name;
-    }
-    record["shape"] = array.shape;
-    record["data_offsets"] = {offset, offset + array.bytes()};
+    offsets[tensor->first] = offset;
     offset += array.bytes();
     if (array.bytes() > 0) pieces.emplace_back(array.as<char>().data(), array.bytes());
   }
-  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
+
+  std::string text;
+  JsonWriter header(text, kCompactJson);
+  header.object();
+  if (!contents.metadata.empty()) header.member(kMetadataKey, contents.metadata);
+  for (const auto& [name, array] : contents.tensors) {
+    // The offsets come first, by which `resaved` tells our files from the library's.
+    const uint64_t begin = offsets.at(name);
+    header.key(name).object().key("data_offsets").list().value(begin).value(begin + array.bytes()).end();
+    for (const auto& [type, dtype] : kDTypes) {
+      if (dtype == array.dtype) header.member("dtype", type);
+    }
+    header.member("shape", array.shape).end();
+  }
+  header.end();
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t length = text.size();
   pieces[0] = {reinterpret_cast<const char*>(&length), kLengthBytes};

@@ -2,64 +2,61 @@
 
 #include <maskwright/core/io/files.h>
 #include <maskwright/data/formats/coco.h>
-#include <maskwright/data/ids.h>
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
 
-std::string string_json(const std::string& text) { return id_json({text, true}); }
-
 /// The shortest number that reads back as this coordinate.
-std::string coordinate_json(float value) {
-  std::string text = fmt::format("{}", value);
-  if (polygon_coordinate(std::stod(text)) == value) return text;
-  return fmt::format("{}", static_cast<double>(value));
+double shortest(float coordinate) {
+  const double number = std::stod(fmt::format("{}", coordinate));
+  return polygon_coordinate(number) == coordinate ? number : coordinate;
 }
 
-std::string outline_json(const Outline& outline, const OutlinePool& pool) {
+void write_outline(JsonWriter& json, const Outline& outline, const OutlinePool& pool) {
   if (outline.kind == MaskKind::kRuns) {
-    return fmt::format(R"({{"size": [{}, {}], "counts": {}}})", outline.height, outline.width,
-                       string_json(compress_runs(words_of(outline, pool))));
+    json.object().member("size", std::array{outline.height, outline.width});
+    json.member("counts", compress_runs(words_of(outline, pool))).end();
+    return;
   }
-  std::vector<std::string> parts;
+  json.list();
   for (const std::vector<float>& part : polygons_of(outline, pool)) {
-    std::vector<std::string> numbers;
-    for (const float value : part) numbers.push_back(coordinate_json(value));
-    parts.push_back(fmt::format("[{}]", fmt::join(numbers, ", ")));
+    json.list();
+    for (const float coordinate : part) json.value(shortest(coordinate));
+    json.end();
   }
-  return fmt::format("[{}]", fmt::join(parts, ", "));
+  json.end();
 }
 
 }  // namespace
 
 void write_coco(const std::filesystem::path& file, const Dataset& dataset, std::string_view kind) {
-  std::vector<std::string> categories;
+  std::string text;
+  JsonWriter json(text);
+  json.object(JsonLayout::kRows).key("categories").list(JsonLayout::kLines);
   for (const Category& category : dataset.classes) {
-    categories.push_back(fmt::format(R"({{"id": {}, "name": {}}})", id_json(category.id),
-                                     string_json(category.name)));
+    json.object().member("id", category.id).member("name", category.name).end();
   }
-  std::vector<std::string> images;
+  json.end().key("images").list(JsonLayout::kLines);
   for (const ImageRecord& image : dataset.images) {
-    images.push_back(fmt::format(R"({{"id": {}, "file_name": {}, "height": {}, "width": {}}})",
-                                 id_json(image.id), string_json(image.name), image.height,
-                                 image.width));
+    json.object().member("id", image.id).member("file_name", image.name);
+    json.member("height", image.height).member("width", image.width).end();
   }
-  std::vector<std::string> annotations;
+  json.end().key("annotations").list(JsonLayout::kLines);
+  int64_t id = 0;
   for (const Object& object : dataset.objects) {
     const Box& box = object.box;
-    annotations.push_back(fmt::format(
-        R"({{"id": {}, "image_id": {}, "category_id": {}, "bbox": [{}, {}, {}, {}], "area": {}, )"
-        R"("iscrowd": {:d}, "segmentation": {}}})",
-        annotations.size() + 1, id_json(dataset.images[object.image].id),
-        id_json(dataset.classes[object.category].id), box.x, box.y, box.width, box.height,
-        object.area, object.crowd, outline_json(object.outline, dataset.outlines)));
+    json.object().member("id", ++id).member("image_id", dataset.images[object.image].id);
+    json.member("category_id", dataset.classes[object.category].id);
+    json.member("bbox", std::array{box.x, box.y, box.width, box.height}).member("area", object.area);
+    json.member("iscrowd", object.crowd ? 1 : 0).key("segmentation");
+    write_outline(json, object.outline, dataset.outlines);
+    json.end();
   }
-  std::string text = fmt::format(
-      "{{\"categories\": [\n{}\n],\n\"images\": [\n{}\n],\n\"annotations\": [\n{}\n],\n"
-      "\"info\": {{\"description\": \"",
-      fmt::join(categories, ",\n"), fmt::join(images, ",\n"), fmt::join(annotations, ",\n"));
+  json.end().key("info").object().key("description");
+  text += '"';  // The seal, which sums up all before it, is the description.
   write_file(file, sealed(std::move(text), kind, "\"}}\n"));
 }
 

@@ -1,6 +1,5 @@
 #include <data/shards/example.pb.h>
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 #include <openssl/sha.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/shards/example.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
@@ -23,34 +23,41 @@ std::string sha256(std::string_view bytes) {
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
-nlohmann::json json_of(const Id& id) { return nlohmann::json::parse(id_json(id)); }
-
-nlohmann::json json_of(const Outline& outline, const OutlinePool& pool) {
-  if (outline.kind == MaskKind::kNone) return nullptr;
-  if (outline.kind == MaskKind::kPolygons) return polygons_of(outline, pool);
-  return {{"size", {outline.height, outline.width}},
-          {"counts", compress_runs(words_of(outline, pool))}};
+void write_outline(JsonWriter& json, const Outline& outline, const OutlinePool& pool) {
+  if (outline.kind == MaskKind::kNone) {
+    json.value(nullptr);
+  } else if (outline.kind == MaskKind::kPolygons) {
+    json.value(polygons_of(outline, pool));
+  } else {
+    json.object().member("counts", compress_runs(words_of(outline, pool)));
+    json.member("size", std::array{outline.height, outline.width}).end();
+  }
 }
 
 std::string exact_json(const Dataset& dataset, const ImageRecord& image,
                        std::optional<size_t> shard_records) {
-  nlohmann::json exact = {{"version", kExactVersion},
-                          {"id", json_of(image.id)},
-                          {"annotations", nlohmann::json::array()}};
+  std::string text;
+  JsonWriter json(text, kCompactJson);
+  json.object().key("annotations").list();
   for (const Object& object : dataset.objects_of(image)) {
     const Box& box = object.box;
-    exact["annotations"].push_back({{"category_id", json_of(dataset.classes[object.category].id)},
-                                    {"bbox", {box.x, box.y, box.width, box.height}},
-                                    {"area", object.area},
-                                    {"segmentation", json_of(object.outline, dataset.outlines)}});
+    json.object().member("area", object.area).member("bbox", std::array{box.x, box.y, box.width, box.height});
+    json.member("category_id", dataset.classes[object.category].id).key("segmentation");
+    write_outline(json, object.outline, dataset.outlines);
+    json.end();
   }
+  json.end();
   if (shard_records) {
-    exact["shard_records"] = *shard_records;
+    json.key("categories").list();
     for (const Category& category : dataset.classes) {
-      exact["categories"].push_back({{"id", json_of(category.id)}, {"name", category.name}});
+      json.object().member("id", category.id).member("name", category.name).end();
     }
+    json.end();
   }
-  return exact.dump();
+  json.member("id", image.id);
+  if (shard_records) json.member("shard_records", *shard_records);
+  json.member("version", kExactVersion).end();
+  return text;
 }
 
 float share(double position, int side) {

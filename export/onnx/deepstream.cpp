@@ -1,5 +1,4 @@
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <bit>
@@ -10,6 +9,7 @@
 #include <maskwright/core/text.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/export/onnx/deepstream.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -172,9 +172,12 @@ std::string calibration_cache(const std::map<std::string, float>& scales) {
 }
 
 std::string calibration_json(const std::map<std::string, float>& scales) {
-  nlohmann::json ranges = nlohmann::json::object();
-  for (const auto& [name, scale] : scales) ranges[name] = scale * kInt8Steps;
-  return nlohmann::json{{"tensor_scales", ranges}}.dump(2) + "\n";
+  std::string text;
+  JsonWriter json(text, {.points = true, .indent = 2});
+  json.object(JsonLayout::kLines).key("tensor_scales").object(JsonLayout::kLines);
+  for (const auto& [name, scale] : scales) json.member(name, scale * kInt8Steps);
+  json.end().end();
+  return text + '\n';
 }
 
 }  // namespace maskwright::exporting

@@ -6,27 +6,24 @@
 #include <maskwright/core/task.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/runtime/onnx/interface.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright::exporting {
 namespace {
 
 using nlohmann::json;
 
-std::string to_text(const json& value) {
-  return value.dump(-1, ' ', false, json::error_handler_t::replace);
-}
-
-json describe_preprocessing(const Spec& spec) {
+std::string describe_preprocessing(const Spec& spec) {
   const Preprocessing p = preprocessing_for(spec);
   const Fit fit = input_fit(spec);
   const char* colors = p.offsets.size() == 1 ? "grey" : p.bgr ? "bgr" : "rgb";
   const char* padding = fit == Fit::kPadCenter ? "pad_center" : "pad_corner";
-  return {{"input", p.input},
-          {"channels", colors},
-          {"scale", p.scale},
-          {"offsets", p.offsets},
-          {"image_size", spec.data.image_size.value()},
-          {"fit", fit == Fit::kStretch ? "stretch" : padding}};
+  std::string text;
+  JsonWriter out(text, kCompactJson);
+  out.object().member("channels", colors).member("fit", fit == Fit::kStretch ? "stretch" : padding);
+  out.member("image_size", spec.data.image_size.value()).member("input", p.input);
+  out.member("offsets", p.offsets).member("scale", p.scale).end();
+  return text;
 }
 
 }  // namespace
@@ -64,18 +61,19 @@ Array preprocess(const Array& images, const Preprocessing& preprocessing) {
 }
 
 Metadata to_metadata(const Description& description) {
-  json classes = json::array();
+  std::string classes;
+  JsonWriter out(classes, kCompactJson);
+  out.list();
   int label = task<TaskTraits>(description.spec).first_label;
   for (const Category& category : description.classes) {
-    // The text of an id that the user did not quote is a JSON number.
-    const json id = category.id.quoted ? json(category.id.text) : json::parse(category.id.text);
-    classes.push_back({{"label", label++}, {"id", id}, {"name", category.name}});
+    out.object().member("id", category.id).member("label", label++).member("name", category.name).end();
   }
+  out.end();
   return {{"maskwright.version", std::to_string(kFormatVersion)},
           {"maskwright.spec", to_yaml(description.spec)},
-          {"maskwright.classes", to_text(classes)},
+          {"maskwright.classes", classes},
           {"maskwright.batch_size", std::to_string(description.batch_size)},
-          {"maskwright.preprocessing", to_text(describe_preprocessing(description.spec))}};
+          {"maskwright.preprocessing", describe_preprocessing(description.spec)}};
 }
 
 Description from_metadata(const Metadata& metadata, const std::filesystem::path& file) {

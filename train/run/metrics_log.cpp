@@ -7,6 +7,7 @@
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/train/run/metrics_log.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;
@@ -46,10 +47,13 @@ MetricsLog::MetricsLog(const RunFolder& folder, int64_t step, bool tensorboard, 
 
 void MetricsLog::add(const std::string& section, int64_t step,
                      const std::map<std::string, double>& values) {
-  nlohmann::ordered_json line{{"step", step}};
-  for (const auto& [name, value] : values) line[name] = value;
+  std::string line;
+  JsonWriter json(line, kCompactJson);
+  json.object().member("step", step);
+  for (const auto& [name, value] : values) json.member(name, value);
+  json.end();
   try {
-    append(file_, line.dump());
+    append(file_, line);
     if (!events_) return;
     for (const auto& [name, value] : values) events_->scalar(section + "/" + name, step, value);
   } catch (const std::exception& error) {

@@ -10,12 +10,26 @@
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/train/run/run_state.h>
+#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
 
 constexpr int kStateVersion = 1;
 constexpr const char* kStateNote = "run";
+
+/// The members that every release has stored.
+template <typename State, typename Visit>
+void each_plain_member(State& state, const Visit& visit) {
+  visit("step", state.step);
+  visit("samples", state.samples);
+  visit("skipped_steps", state.skipped_steps);
+  visit("seconds", state.seconds);
+  visit("best_step", state.best_step);
+  visit("evaluations_without_gain", state.evaluations_without_gain);
+  visit("figures", state.figures);
+  visit("inherited", state.inherited);
+}
 
 uint64_t outline_hash(const Dataset& dataset) {
   uint64_t hash = 0;
@@ -59,9 +73,6 @@ uint64_t labels_hash(const Dataset& dataset, const ImageRecord& image) {
 
 }  // namespace
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, step, samples, skipped_steps, seconds, best_step,
-                                   evaluations_without_gain, figures, inherited)
-
 void RunState::add_score(double score, double min_gain) {
   const bool finite = std::isfinite(score);
   if (finite && score >= best_score.value_or(score)) {
@@ -86,16 +97,16 @@ Fingerprints fingerprints_of(const Dataset& dataset) {
 }
 
 void store_state(const RunState& state, Checkpoint& checkpoint) {
-  nlohmann::json json = state;
-  json.update({{"version", kStateVersion},
-               {"unscored", state.unscored},
-               {"train_fingerprint", state.train_data.outline},
-               {"train_labels", state.train_data.labels},
-               {"val_fingerprint", state.val_data.outline},
-               {"val_labels", state.val_data.labels}});
-  if (state.best_score) json["best_score"] = *state.best_score;
-  if (state.score_to_beat) json["score_to_beat"] = *state.score_to_beat;
-  checkpoint.notes[kStateNote] = json.dump();
+  std::string note;
+  JsonWriter json(note, kCompactJson);
+  json.object().member("version", kStateVersion).member("unscored", state.unscored);
+  each_plain_member(state, [&](const char* name, const auto& value) { json.member(name, value); });
+  json.member("train_fingerprint", state.train_data.outline).member("train_labels", state.train_data.labels);
+  json.member("val_fingerprint", state.val_data.outline).member("val_labels", state.val_data.labels);
+  if (state.best_score) json.member("best_score", *state.best_score);
+  if (state.score_to_beat) json.member("score_to_beat", *state.score_to_beat);
+  json.end();
+  checkpoint.notes[kStateNote] = note;
   checkpoint.notes["step"] = std::to_string(state.step);
 }
 
@@ -118,7 +129,8 @@ std::optional<RunState> noted_state(const Checkpoint& checkpoint,
       refuse("{}: was written by another version of Maskwright, which must resume it",
              file.string());
     }
-    auto state = json.get<RunState>();
+    RunState state;
+    each_plain_member(state, [&](const char* name, auto& value) { json.at(name).get_to(value); });
     state.unscored = json.value("unscored", false);
     state.train_data = {json.at("train_fingerprint"), json.value("train_labels", uint64_t{0})};
     state.val_data = {json.at("val_fingerprint"), json.value("val_labels", uint64_t{0})};
