@@ -5,7 +5,7 @@ target_link_libraries(maskwright_onnx PRIVATE onnx)
 
 set(onnxruntime_folders $ENV{MASKWRIGHT_ONNXRUNTIME_DIR}
   $ENV{XDG_CACHE_HOME}/maskwright/onnxruntime $ENV{HOME}/.cache/maskwright/onnxruntime)
-find_path(MASKWRIGHT_ONNXRUNTIME_INCLUDE onnxruntime_c_api.h HINTS ${onnxruntime_folders}
+find_path(MASKWRIGHT_ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h HINTS ${onnxruntime_folders}
   PATH_SUFFIXES include onnxruntime onnxruntime/core/session)
 find_library(MASKWRIGHT_ONNXRUNTIME_LIBRARY onnxruntime HINTS ${onnxruntime_folders}
   PATH_SUFFIXES lib)

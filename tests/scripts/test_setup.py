@@ -144,7 +144,7 @@ def test_the_toolkit_that_knows_the_card_is_chosen(machine):
 @pytest.mark.parametrize("exported", [False, True])
 def test_an_earlier_onnxruntime_gets_its_link(machine, exported):
     folder = machine.folder / "cache/onnxruntime"
-    for file in (folder / "include/onnxruntime_c_api.h", folder / "lib/libonnxruntime.so"):
+    for file in (folder / "include/onnxruntime_cxx_api.h", folder / "lib/libonnxruntime.so"):
         file.parent.mkdir(parents=True)
         file.touch()
     machine.setup(**({"MASKWRIGHT_ONNXRUNTIME_DIR": str(folder)} if exported else {}))

@@ -5,7 +5,7 @@ import os
 import pytest
 
 MOCKS = {
-    "micromamba": "d=$5/include/onnxruntime/core/session; mkdir -p $d; : >$d/onnxruntime_c_api.h",
+    "micromamba": "d=$5/include/onnxruntime/core/session; mkdir -p $d; : >$d/onnxruntime_cxx_api.h",
     "python3": "touch onnxruntime-1.whl",
     "cmake": "mkdir -p onnxruntime/capi; echo new >onnxruntime/capi/libonnxruntime.so.1.30.0",
 }
@@ -32,7 +32,7 @@ def set_up(root, run, tmp_path):
 def earlier(tmp_path):
     for folder in ("include", "lib"):
         (tmp_path / "ort" / folder).mkdir(parents=True)
-    (tmp_path / "ort/include/onnxruntime_c_api.h").touch()
+    (tmp_path / "ort/include/onnxruntime_cxx_api.h").touch()
     return tmp_path / "ort/lib"
 
 
