@@ -92,7 +92,8 @@ class Loop {
   void run() {
     const bool gpu = model_.device().is_cuda();
     if (gpu && loader_.canvases().size() > 1) stepper_.rehearse(loader_.largest_batch().arrays);
-    const StopSignals signals;
+    std::optional<StopSignals> signals;
+    if (plan_.handle_signals) signals.emplace();
     try {
       take_steps();
     } catch (const Diverged&) {
@@ -130,7 +131,7 @@ class Loop {
   }
 
   Wish next_batch(Batch& batch) {
-    const bool stop = StopSignals::received() || (monitor_ != nullptr && monitor_->wants_stop());
+    const bool stop = (plan_.handle_signals && StopSignals::received()) || (monitor_ != nullptr && monitor_->wants_stop());
     try {
       batch = loader_.next();
     } catch (const InputError& error) {

@@ -168,6 +168,7 @@ TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Rank
     plan = make_plan(spec, folder, {device.is_cuda(), ranks.size, gpu_memory(device)});
   });
   check_ranks_agree(plan, group);
+  plan.handle_signals = options.handle_signals;
 
   std::optional<Monitor> monitor;
   if (writes) {
@@ -213,6 +214,10 @@ TrainResult train(const Spec& spec, const TrainOptions& options) {
         options.gpus, ranks.size, ranks.local_size);
   }
   if (ranks.size > 1 || options.gpus <= 1) return train_rank(spec, options, ranks);
+  if (!options.start_ranks) {
+    refuse("{} GPUs need a process each, and this program does not start them; use a launcher such as torchrun",
+           options.gpus);
+  }
   const LocalRanks local(options.gpus);
   return train_rank(spec, options, local.ranks());
 }

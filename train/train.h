@@ -17,6 +17,11 @@ struct TrainOptions {
   int gpus = 1;
   // Called on rank 0, on the calling thread. Returning false saves and stops.
   std::function<bool(const Progress&)> callback;
+  // false installs no signal handler. Your own can then stop the run through the callback.
+  bool handle_signals = true;
+  // false never starts the program again: `gpus` above 1 is then refused, unless a launcher such as
+  // torchrun has started the ranks.
+  bool start_ranks = true;
 };
 
 struct TrainResult {

@@ -4,6 +4,7 @@
 #include <maskwright/core/error.h>
 #include <maskwright/tests/train/slim.h>
 #include <maskwright/train/train.h>
+#include <csignal>
 
 namespace maskwright {
 namespace {
@@ -30,6 +31,34 @@ TEST_CASE("a callback sees each checkpoint once it is on the disk, and may stop 
   CHECK(finished.finished);
   CHECK(finished.figures.contains("mask_AP"));
   CHECK(saved == std::vector<int64_t>{2, 3, 4, 6});
+}
+
+volatile std::sig_atomic_t host_signals = 0;
+
+TEST_CASE("a host program can keep its signals") {
+  const SlimTask slim({"train.steps=4", "train.log_every=1"});
+  const auto earlier = std::signal(SIGTERM, [](int) { host_signals = 1; });
+  // The signal that stopped the first run must not stop the second.
+  for (const bool handled : {true, false}) {
+    host_signals = 0;
+    TrainOptions options{.run_dir = slim.folder / std::to_string(handled), .handle_signals = handled};
+    options.callback = [](const Progress& progress) {
+      if (progress.kind == Progress::Kind::kTraining && progress.step == 1) std::raise(SIGTERM);
+      return true;
+    };
+    CHECK(train(slim.spec, options).finished == !handled);
+    CHECK((host_signals == 0) == handled);
+  }
+  std::signal(SIGTERM, earlier);
+}
+
+TEST_CASE("a host program can decline to be started again") {
+  const SlimTask slim({"train.steps=1"});
+  TrainOptions options{.run_dir = slim.folder / "run", .gpus = 2, .start_ranks = false};
+  CHECK_THROWS_WITH(train(slim.spec, options), Mentions("use a launcher"));
+  CHECK_FALSE(std::filesystem::exists(options.run_dir));
+  options.gpus = 1;
+  CHECK(train(slim.spec, options).finished);
 }
 
 TEST_CASE("faults of the model are told with their cure") {

@@ -18,6 +18,7 @@ struct Plan {
   double steps_per_epoch = 0;
   RunState state;
   std::optional<RunFolder::Saved> resumed;
+  bool handle_signals = true;
 };
 
 /// Reads the data and the folder's last checkpoint, chooses the defaults or takes up those of the
