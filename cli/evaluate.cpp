@@ -1,4 +1,4 @@
-#include <maskwright/cli/open_model.h>
+#include <maskwright/cli/model_options.h>
 #include <maskwright/cli/progress.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/io/output_guard.h>
@@ -28,13 +28,13 @@ ReportOptions report_options(const std::filesystem::path& model) {
 }
 
 void run_evaluate(const Flags& flags) {
-  const std::unique_ptr<Predictor> predictor = open_model(flags.model);
+  const std::unique_ptr<Predictor> predictor = open_model(flags.model.path, flags.model.options);
   const Spec& spec = predictor->spec();
   if (!is_given(spec.data.val)) {
     refuse(
         "{}: names no data.val to score; give a spec with -e, or data.val.annotations=FILE "
         "data.val.images=FOLDER",
-        flags.model.model.string());
+        flags.model.path.string());
   }
   if (!task<TaskTraits>(spec).finds_objects && !flags.results.empty()) {
     refuse(
@@ -42,7 +42,7 @@ void run_evaluate(const Flags& flags) {
         "masks");
   }
   const Dataset dataset = load_dataset(spec, spec.data.val, {.classes = predictor->classes()});
-  const ReportOptions report = report_options(flags.model.model);
+  const ReportOptions report = report_options(flags.model.path);
   Origins inputs = origins_of(spec, dataset);
   inputs.files.push_back(report.metrics);
   OutputGuard guard(std::move(inputs));
@@ -86,7 +86,7 @@ void describe_evaluate(CLI::App& app) {
     // In `--report key=value`, the override is no file name.
     if (const std::string next = flags->report.string();
         next.find('=') != std::string::npos && !next.ends_with(".html")) {
-      flags->model.overrides.push_back(next);
+      flags->model.options.overrides.push_back(next);
       flags->report.clear();
     }
     flags->default_report = report->count() > 0 && flags->report.empty();

@@ -2,7 +2,7 @@
 
 #include <regex>
 
-#include <maskwright/cli/open_model.h>
+#include <maskwright/cli/model_options.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
 #include <maskwright/export/export.h>
@@ -42,10 +42,10 @@ void run_export(const Flags& flags) {
   ModelArguments model = flags.model;
   std::vector<std::string> sides;
   for (const std::string& word : flags.image_size) {
-    (word.find('=') == std::string::npos ? sides : model.overrides).push_back(word);
+    (word.find('=') == std::string::npos ? sides : model.options.overrides).push_back(word);
   }
   if (!flags.image_size.empty()) options.image_size = parse_size(sides);
-  export_model(open_checkpoint(model), options);
+  export_model(open_checkpoint(model.path, model.options), options);
 }
 
 }  // namespace
@@ -54,8 +54,8 @@ void describe_export(CLI::App& app) {
   const auto flags = std::make_shared<Flags>();
   ExportOptions& options = flags->options;
   app.description("Writes a checkpoint as one ONNX file for TensorRT, DeepStream or ONNX Runtime.");
-  app.add_option("-m,--model", flags->model.model, "A checkpoint or a run's folder")->required();
-  app.add_option("overrides", flags->model.overrides,
+  app.add_option("-m,--model", flags->model.path, "A checkpoint or a run's folder")->required();
+  app.add_option("overrides", flags->model.options.overrides,
                  "key=value, such as model.detection.score_threshold=0.3");
   app.add_option("-o,--output", options.output, "FILE.onnx")->required();
   app.add_option("--data_type", flags->data_type, "The precision of the layers")

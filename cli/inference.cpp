@@ -1,4 +1,4 @@
-#include <maskwright/cli/open_model.h>
+#include <maskwright/cli/model_options.h>
 #include <maskwright/cli/progress.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
@@ -25,7 +25,7 @@ void infer(Flags flags) {
     const size_t equals = word.find('=');
     if (equals != std::string::npos && word.find_first_of("/*?") > equals &&
         !std::filesystem::exists(word)) {
-      flags.model.overrides.push_back(word);
+      flags.model.options.overrides.push_back(word);
       continue;
     }
     for (const std::filesystem::path& file : find_images(word)) options.images.push_back(file);
@@ -33,9 +33,9 @@ void infer(Flags flags) {
   if (flags.annotations) options.annotations = "annotations.json";
   if (flags.no_overlays) options.overlays.clear();
   options.progress = log_progress();
-  flags.model.images = std::ssize(options.images);
+  flags.model.options.images = std::ssize(options.images);
 
-  const std::unique_ptr<Predictor> predictor = open_model(flags.model);
+  const std::unique_ptr<Predictor> predictor = open_model(flags.model.path, flags.model.options);
   const InferenceSummary done = run_inference(*predictor, options);
   if (done.unreadable > 0)
     log_warning("{} of {} images could not be read", done.unreadable, options.images.size());

@@ -1,6 +1,6 @@
 #include <memory>
 
-#include <maskwright/cli/open_model.h>
+#include <maskwright/runtime/open_model.h>
 #include <maskwright/cli/prune.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/io/output_guard.h>

@@ -123,13 +123,20 @@ function(maskwright_part name)
 endfunction()
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 
-# maskwright_programs_from(FOLDER PREFIX P): each FOLDER/NAME.cpp becomes the program P-NAME.
+# maskwright_programs_from(FOLDER PREFIX P): each FOLDER/NAME.cpp becomes the program P-NAME. The one
+# named runtime links only that library.
 function(maskwright_programs_from folder)
   cmake_parse_arguments(PROGRAMS "" "PREFIX" "" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   foreach(source ${sources})
     cmake_path(GET source STEM name)
     set(program ${PROGRAMS_PREFIX}-${name})
+    if(name STREQUAL runtime)
+      add_executable(${program} ${source})
+      maskwright_configure(${program})
+      target_link_libraries(${program} PRIVATE maskwright_runtime)
+      continue()
+    endif()
     # An executable's own sources get other flags than the shared precompiled header has.
     add_library(${program}-objects OBJECT ${source})
     maskwright_configure(${program}-objects)

@@ -1,4 +1,4 @@
-#include <maskwright/cli/open_model.h>
+#include <maskwright/runtime/open_model.h>
 #include <maskwright/cli/tao/verb.h>
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
@@ -46,7 +46,7 @@ void run_export(const Flags& flags) {
   refuse_to_overwrite(options.output);
   refuse_to_overwrite(flags.output);
   // With the settings that `evaluate` takes from the spec, so that the two score the same.
-  const Checkpoint checkpoint = open_checkpoint({flags.model, flags.spec, flags.overrides});
+  const Checkpoint checkpoint = open_checkpoint(flags.model, {flags.spec, flags.overrides});
   flags.check_task(checkpoint.spec, flags.model);
   export_model(checkpoint, options);
   if (flags.output.empty() || flags.output == options.output) return;

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include <maskwright/cli/open_model.h>
+#include <maskwright/runtime/open_model.h>
 #include <maskwright/cli/tao/verb.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/io/files.h>
@@ -128,7 +128,7 @@ Spec Verb::load_spec() const {
 }
 
 std::unique_ptr<Predictor> Verb::open_model() const {
-  std::unique_ptr<Predictor> predictor = cli::open_model({model, spec, overrides});
+  std::unique_ptr<Predictor> predictor = maskwright::open_model(model, {spec, overrides});
   check_task(predictor->spec(), model);
   return predictor;
 }

@@ -2,18 +2,17 @@
 #include <initializer_list>
 #include <string_view>
 
-#include <maskwright/cli/open_model.h>
-#include <maskwright/core/checkpoint.h>
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/spec/traits.h>
-#include <maskwright/data/dataset.h>
-#include <maskwright/models/model_predictor.h>
 #include <maskwright/runtime/onnx_predictor.h>
+#include <maskwright/runtime/open_model.h>
+#include <maskwright/core/predictor_entry.h>
+#include <dlfcn.h>
 
-namespace maskwright::cli {
+namespace maskwright {
 namespace fs = std::filesystem;
 namespace {
 
@@ -27,8 +26,8 @@ bool is_run_time(const std::string& key, bool exported) {
 }
 
 /// Takes the run-time settings that the file gives, and leaves the rest as the model has them.
-void apply_file(Spec& spec, const ModelArguments& arguments, bool exported) {
-  const Spec file = load_spec(arguments.spec, arguments.overrides);
+void apply_file(Spec& spec, const OpenOptions& options, bool exported) {
+  const Spec file = load_spec(options.spec, options.overrides);
   const Origins origins = origins_of(file);
   std::ranges::copy(origins.files, std::back_inserter(spec.origins.files));
   std::ranges::copy(origins.data, std::back_inserter(spec.origins.data));
@@ -47,7 +46,7 @@ void apply_file(Spec& spec, const ModelArguments& arguments, bool exported) {
   apply_overrides(spec, settings);
   for (const auto& [key, before, after] : differences(own, spec)) {
     if (key == "device" || key.starts_with("data.augment.")) continue;
-    log_info("{} changes the model's {} from {} to {}", arguments.spec.string(), key, before,
+    log_info("{} changes the model's {} from {} to {}", options.spec.string(), key, before,
              after);
   }
 }
@@ -65,26 +64,26 @@ void drop_replaced(DataSource& val, const std::vector<std::string>& overrides) {
   }
 }
 
-Spec run_time_spec(Spec spec, const ModelArguments& arguments, bool exported) {
+Spec run_time_spec(Spec spec, const fs::path& model, const OpenOptions& options, bool exported) {
   // How it was trained says nothing about this machine.
   spec.origins = origins_of(spec);
   spec.device = "auto";
   if (spec.precision != Precision::kFp32) spec.precision = Precision::kAuto;
-  if (!arguments.spec.empty()) apply_file(spec, arguments, exported);
+  if (!options.spec.empty()) apply_file(spec, options, exported);
 
   Spec wanted = spec;
-  drop_replaced(wanted.data.val, arguments.overrides);
+  drop_replaced(wanted.data.val, options.overrides);
   // With a file, TAO's field names are overrides too. They have had their effect on it.
-  std::vector<std::string> ours = arguments.overrides;
+  std::vector<std::string> ours = options.overrides;
   const spec_detail::SpecBuilder keys(wanted);
   std::erase_if(ours, [&](const std::string& one) {
-    return !arguments.spec.empty() && !keys.knows(spec_detail::split_override(one).first);
+    return !options.spec.empty() && !keys.knows(spec_detail::split_override(one).first);
   });
   apply_overrides(wanted, ours);
   for (const Difference& change : differences(spec, wanted)) {
     if (is_run_time(change.key, exported) || has_trait(change.key, kOnlyTrains)) continue;
     refuse(
-        "{}: has {} = {}, which cannot become {} {}", arguments.model.string(), change.key,
+        "{}: has {} = {}, which cannot become {} {}", model.string(), change.key,
         change.old_value, change.new_value,
         has_trait(change.key, kBakedByExport) ? "once exported; export it again" : "once trained");
   }
@@ -111,6 +110,24 @@ class Respecified : public Predictor {
   Spec spec_;
 };
 
+/// From libmaskwright, which is loaded for good unless the program has it already.
+decltype(&maskwright_make_predictor) predictor_entry(const fs::path& model) {
+  static constexpr char kName[] = "maskwright_make_predictor";
+  void* entry = dlsym(RTLD_DEFAULT, kName);
+  if (entry == nullptr) {
+    Dl_info runtime{};
+    dladdr(kName, &runtime);
+    const fs::path library = fs::path(runtime.dli_fname).replace_filename("libmaskwright.so");
+    if (void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL)) entry = dlsym(handle, kName);
+  }
+  if (entry == nullptr) {
+    refuse("{}: is a checkpoint, which needs libmaskwright.so and LibTorch ({}); install those, or "
+           "open the .onnx file that `maskwright export` makes of it",
+           model.string(), dlerror());
+  }
+  return reinterpret_cast<decltype(&maskwright_make_predictor)>(entry);
+}
+
 fs::path checkpoint_in(const fs::path& folder) {
   for (const char* name : {"best.safetensors", "last.safetensors"}) {
     if (fs::exists(folder / name)) return folder / name;
@@ -128,36 +145,26 @@ Checkpoint read_model(const fs::path& model) {
   return checkpoint;
 }
 
-Checkpoint open_checkpoint(const ModelArguments& arguments) {
-  Checkpoint checkpoint = read_model(arguments.model);
+Checkpoint open_checkpoint(const fs::path& model, const OpenOptions& options) {
+  Checkpoint checkpoint = read_model(model);
   checkpoint.training_state.clear();
-  checkpoint.spec = run_time_spec(checkpoint.spec, arguments, false);
+  checkpoint.spec = run_time_spec(checkpoint.spec, model, options, false);
   return checkpoint;
 }
 
-std::unique_ptr<Predictor> open_model(const ModelArguments& arguments) {
-  const fs::path& model = arguments.model;
+std::unique_ptr<Predictor> open_model(const fs::path& model, const OpenOptions& options) {
   if (model.extension() == ".onnx") {
     std::unique_ptr<Predictor> exported = make_onnx_predictor(model);
-    Spec spec = run_time_spec(exported->spec(), arguments, true);
+    Spec spec = run_time_spec(exported->spec(), model, options, true);
     return std::make_unique<Respecified>(std::move(exported), std::move(spec));
   }
-  const Checkpoint checkpoint = open_checkpoint(arguments);
+  const Checkpoint checkpoint = open_checkpoint(model, options);
   constexpr int64_t kBatchSize = 8;
-  const int64_t images = arguments.images > 0 ? arguments.images : kBatchSize;
+  const int64_t images = options.images > 0 ? options.images : kBatchSize;
   const int64_t fitting =
       checkpoint.spec.data.tiles.enabled ? kBatchSize : std::min(images, kBatchSize);
-  return make_predictor(checkpoint, checkpoint.spec.evaluate.batch_size.value_or(fitting));
+  return std::unique_ptr<Predictor>(
+      predictor_entry(model)(checkpoint, checkpoint.spec.evaluate.batch_size.value_or(fitting)));
 }
 
-void add_model_options(CLI::App& app, ModelArguments& arguments) {
-  app.add_option("-m,--model", arguments.model, "A checkpoint, a run's folder or an .onnx file")
-      ->required()
-      ->type_name("MODEL");
-  app.add_option("-e,--spec", arguments.spec,
-                 "Data and run-time settings; the model's own by default")
-      ->type_name("SPEC");
-  app.add_option("overrides", arguments.overrides, "key=value, such as device=cpu");
-}
-
-}  // namespace maskwright::cli
+}  // namespace maskwright
