@@ -145,8 +145,10 @@ fs::path fetch(const HubName& name, const fs::path& repository) {
 
 fs::path find_weights(const std::string& name) {
   std::error_code error;
-  if (fs::is_regular_file(fs::path(name) / kWeightsFile, error))
-    return fs::path(name) / kWeightsFile;
+  // A model's folder as the hub has it, or a run's.
+  for (const char* file : {kWeightsFile, "best.safetensors", "last.safetensors"}) {
+    if (fs::is_regular_file(fs::path(name) / file, error)) return fs::path(name) / file;
+  }
   if (fs::exists(name, error) || looks_like_path(name)) {
     (void)read_safetensors_metadata(name);  // Names a missing file, or one of another format.
     return name;

@@ -52,6 +52,7 @@ std::vector<fs::path> files_of(const DataSource& source) {
 Origins origins_of(const Spec& spec) {
   Origins all = spec.origins;
   all.data.insert(all.data.end(), {spec.data.train, spec.data.val, spec.data.test});
+  all.data.insert(all.data.end(), spec.data.more_train.begin(), spec.data.more_train.end());
   return all;
 }
 

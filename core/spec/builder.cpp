@@ -133,6 +133,13 @@ void SpecBuilder::set(const std::string& key, const Value& value, const Origin& 
     }
     places_["model.heads"] = place;
     spec_.named_keys.insert("model.heads");
+  } else if (key == "data.train" && value.kind == Kind::kList && !value.items.empty()) {
+    reset(key);
+    const Value& first = value.items.front();
+    set(first.kind == Kind::kMap ? key : key + ".annotations", first, origin);
+    Value more = value;
+    more.items.erase(more.items.begin());
+    set(key + ".more", more, origin);
   } else if (!knows(key)) {
     refuse("{}: unknown key {:.200}; did you mean {}?", place, key, nearest_name(key, keys()));
   } else if (value.kind == Kind::kScalar || value.kind == Kind::kList) {
@@ -152,7 +159,8 @@ void SpecBuilder::set_text(const std::string& key, const std::string& text, cons
   const Field* field = find_field(fields_, key);
   const bool holds_keys = field == nullptr || shape_of(*field) == Shape::kMap;
   Value value = text.empty() && holds_keys ? Value() : Value::scalar(text);
-  if (holds_keys && text.starts_with('{')) value = parse_yaml(text, origin.place);
+  if (holds_keys && (text.starts_with('{') || text.starts_with('[')))
+    value = parse_yaml(text, origin.place);
   if (field != nullptr && shape_of(*field) == Shape::kList && text != "auto") {
     value = parse_list(text, origin.place);
   }

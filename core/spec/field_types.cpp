@@ -59,6 +59,7 @@ bool read_integer(const std::string& text, T& out) {
 }
 
 bool read(const Value& value, const fs::path& folder, MaskClass& out);
+bool read(const Value& value, const fs::path& folder, DataSource& out);
 
 bool read(const Value& value, const fs::path& /*folder*/, Heads& out) {
   out.clear();
@@ -118,7 +119,30 @@ bool read(const Value& value, const fs::path& folder, MaskClass& out) {
   return placed;
 }
 
+/// Calls `visit` with each key of a source and its member.
+void each_key(auto& source, const auto& visit) {
+  visit("annotations", source.annotations);
+  visit("images", source.images);
+  visit("shards", source.shards);
+  visit("masks", source.masks);
+  visit("image_lists", source.image_lists);
+  visit("mask_lists", source.mask_lists);
+}
+
+bool read(const Value& value, const fs::path& folder, DataSource& out) {
+  if (value.kind != Kind::kMap) return read(value, folder, out.annotations) && is_given(out);
+  for (const Value& item : value.items) {
+    bool good = false;
+    each_key(out, [&](std::string_view key, auto& member) {
+      if (key == item.key) good = read(item, folder, member);
+    });
+    if (!good) return false;
+  }
+  return is_given(out);
+}
+
 std::string write(const MaskClass& value);
+std::string write(const DataSource& value);
 
 std::string write(const Heads& heads) {
   std::vector<std::string> entries;
@@ -152,6 +176,15 @@ std::string write(const T& value) {
   } else {
     return yaml_number(value);
   }
+}
+
+std::string write(const DataSource& value) {
+  std::string text;
+  each_key(value, [&](std::string_view key, const auto& member) {
+    if (!member.empty())
+      text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", key, write(member));
+  });
+  return '{' + text + '}';
 }
 
 std::string write(const MaskClass& value) {
@@ -198,6 +231,9 @@ std::string describe(const Range& range, bool plural) {
     return noun("list") + " of " + count + describe<typename T::value_type>(range, true);
   } else if constexpr (std::is_same_v<T, MaskClass>) {
     return "{name, value, optional maps_to, optional color} with numbers" + describe(range);
+  } else if constexpr (std::is_same_v<T, DataSource>) {
+    return "sources, each a path of labels or {annotations, images, shards, masks, image_lists, "
+           "mask_lists}";
   } else if constexpr (Text<T>) {
     return std::is_same_v<T, fs::path> ? noun("path") : "text";
   } else if constexpr (std::is_enum_v<T>) {

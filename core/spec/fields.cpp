@@ -58,10 +58,15 @@ void add_source(Table& t, const char* prefix, DataSource& s, Scope scope) {
 
 void add_data(Table& t, DataSpec& d) {
   add_source(t, "data.train.", d.train, Scope::kAll);
+  t.section("data.train.", kRunTime | kResumable | kQuiet);
+  t.add("more", &d.more_train, kAny, "Further training sources, joined by class name. `data.train: [A, B, C]` makes A the first and puts the others here.");
   add_source(t, "data.val.", d.val, Scope::kAll);
   add_source(t, "data.test.", d.test, Scope::kUnet);
   t.section("data.", kRunTime);
   t.add("image_size", &d.image_size, {16, 16384}, "Height and width of the network's input; multiples of 32 for Mask R-CNN.", kBakedByExport);
+  t.add("split", &d.split, kBelowOne, "Without `data.val`: the share of the training images that is held out and scored.", kRunTime | kQuiet);
+  t.add("split_seed", &d.split_seed, kAny, "Seeds which those are; `auto` is the pretrained run's, or else `seed`.", kRunTime | kQuiet);
+  t.add("held_out", &d.held_out, kAny, "Without `data.val`: exactly these images are held out, by name. A run saves its split here.", kRunTime | kQuiet);
   t.add("interpolation", &d.interpolation, kAny, "How images are resized.");
   t.add("workers", &d.workers, {0, 1024}, "Loader threads; 0 follows the cores.", kRunTime | kResumable);
   t.section("data.", kRunTime, Scope::kMaskRcnn);
@@ -98,7 +103,7 @@ void add_data(Table& t, DataSpec& d) {
 void add_model(Table& t, ModelSpec& m) {
   t.section("model.", kInherited);
   t.add("backbone", &m.backbone, kAny, "resnet10, resnet18, resnet34, resnet50, resnet101, a UNet encoder, or one that your program registers.");
-  t.add("pretrained", &m.pretrained, kAny, "imagenet, none, a Hugging Face hub name, a safetensors file or a Maskwright checkpoint.", kOnlyTrains);
+  t.add("pretrained", &m.pretrained, kAny, "imagenet, none, a Hugging Face hub name, a safetensors file, or a Maskwright checkpoint or run folder.", kOnlyTrains);
   t.add("skip_pretrained", &m.skip_pretrained, kAny, "A regular expression: tensors of `pretrained` to leave out.", kOnlyTrains);
   t.add("freeze_bn", &m.freeze_bn, kAny, "BatchNorm's statistics, scale and shift stay as loaded.", kInherited | kOnlyTrains);
   t.add("train_bn_affine", &m.train_bn_affine, kAny, "Frees scale and shift of frozen BatchNorm, which is what TAO's `freeze_bn` means.", kInherited | kOnlyTrains);

@@ -20,15 +20,17 @@ using Heads = decltype(ModelSpec::heads);
 inline constexpr std::string_view kHeadPrefix = "model.heads.";
 
 /// Points to a member of a Spec.
-using Slot = std::variant<
-    bool*, int*, int64_t*, double*, std::string*, std::filesystem::path*, TaskKind*, Precision*,
-    Interpolation*, Fit*, Norm*, BoxLoss*, SegmentationLoss*, OutputActivation*, Initializer*,
-    ScheduleKind*, std::array<double, 3>*, std::array<double, 4>*, std::vector<int64_t>*,
-    std::vector<double>*, std::vector<std::filesystem::path>*, std::vector<MaskClass>*,
-    std::optional<bool>*, std::optional<int>*, std::optional<int64_t>*, std::optional<double>*,
-    std::optional<OptimizerKind>*, std::optional<std::array<int, 2>>*,
-    std::optional<std::array<double, 2>>*, std::optional<std::vector<int>>*,
-    std::optional<std::vector<std::array<double, 2>>>*, std::vector<std::string>*, Heads*>;
+using Slot =
+    std::variant<bool*, int*, int64_t*, double*, std::string*, std::filesystem::path*, TaskKind*,
+                 Precision*, Interpolation*, Fit*, Norm*, BoxLoss*, SegmentationLoss*,
+                 OutputActivation*, Initializer*, ScheduleKind*, std::array<double, 3>*,
+                 std::array<double, 4>*, std::vector<int64_t>*, std::vector<double>*,
+                 std::vector<std::filesystem::path>*, std::vector<MaskClass>*, std::optional<bool>*,
+                 std::optional<int>*, std::optional<int64_t>*, std::optional<double>*,
+                 std::optional<OptimizerKind>*, std::optional<std::array<int, 2>>*,
+                 std::optional<std::array<double, 2>>*, std::optional<std::vector<int>>*,
+                 std::optional<std::vector<std::array<double, 2>>>*, std::vector<std::string>*,
+                 Heads*, std::vector<DataSource>*>;
 
 /// What each number of a field must lie in.
 struct Range {
