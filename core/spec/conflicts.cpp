@@ -69,6 +69,11 @@ void check_data(Rules& rules, const DataSpec& data) {
   const auto& scale = data.augment.scale;
   rules.require(!scale || (*scale)[0] <= (*scale)[1], "data.augment.scale",
                 "the least factor must come first");
+  for (const auto& [low, high] : data.pixel_range.value_or(std::vector<std::array<double, 2>>())) {
+    rules.require(high - low > 1e-30, "data.pixel_range", "the lower sample must come first");
+  }
+  rules.require(std::ssize(data.channels) <= kMaxChannels, "data.channels",
+                fmt::format("may list up to {}", kMaxChannels));
   check_classes(rules, data.classes);
   const std::set<std::string> attributes(data.attributes.begin(), data.attributes.end());
   rules.require(std::ssize(data.attributes) <= kMaxAttributes, "data.attributes",
@@ -94,7 +99,7 @@ void check_model(Rules& rules, const ModelSpec& model) {
   rules.require(!model.backbone.empty(), "model.backbone", "must be a name, such as resnet50");
   rules.require(is_regex(model.skip_pretrained), "model.skip_pretrained",
                 fmt::format("must be a regular expression of up to {} bytes", kMaxPatternLength));
-  rules.require(model.input_channels != 2, "model.input_channels", "must be 1 or 3");
+
   rules.require(model.mask_resolution % 4 == 0, "model.mask_resolution", "must be a multiple of 4");
   rules.require(model.fpn.min_level <= model.fpn.max_level, "model.fpn.max_level",
                 "must not be below model.fpn.min_level");

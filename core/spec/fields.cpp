@@ -1,3 +1,4 @@
+#include <maskwright/core/limits.h>
 #include <maskwright/core/spec/fields.h>
 
 namespace maskwright::spec_detail {
@@ -68,6 +69,11 @@ void add_data(Table& t, DataSpec& d) {
   t.add("split_seed", &d.split_seed, kAny, "Seeds which those are; `auto` is the pretrained run's, or else `seed`.", kRunTime | kQuiet);
   t.add("held_out", &d.held_out, kAny, "Without `data.val`: exactly these images are held out, by name. A run saves its split here.", kRunTime | kQuiet);
   t.add("interpolation", &d.interpolation, kAny, "How images are resized.");
+  t.add("pixel_range", &d.pixel_range, {-1e30, 1e30}, "The samples that are black and white, for images of over 8 bits: one pair, or one for each channel. Empty is for 8-bit images.");
+  t.add("channels", &d.channels, {0, kMaxStoredChannels - 1}, "Which of a file's channels to take, from 0; empty takes all.", kRunTime | kInherited | kQuiet);
+  t.add("no_data", &d.no_data, kAny, "Samples that are no measurement, besides NaN and a TIFF's own value.", kRunTime | kInherited | kQuiet);
+  t.add("pages_as_channels", &d.pages_as_channels, kAny, "A TIFF's pages are the channels of one image, and not images.", kRunTime | kInherited | kQuiet);
+  t.add("trained_scale", &d.trained_scale, kPositive, "Set by training: the factor by which it resized the middle image. Tiles that are switched on later take it as their scale.", kOnlyTrains | kResumable | kQuiet);
   t.add("workers", &d.workers, {0, 1024}, "Loader threads; 0 follows the cores.", kRunTime | kResumable);
   t.section("data.", kRunTime, Scope::kMaskRcnn);
   t.add("aspect_buckets", &d.aspect_buckets, kAny, "Batch images of like shape and pad them less.");
@@ -113,7 +119,7 @@ void add_model(Table& t, ModelSpec& m) {
   t.add("all_projections", &m.all_projections, kAny, "Every ResNet shortcut has a convolution.");
   t.add("bn_epsilon", &m.bn_epsilon, kSomeShare, "Added to BatchNorm's variance.", kInherited | kConvention);
   t.add("bn_momentum", &m.bn_momentum, kShare, "The weight of each batch in BatchNorm's statistics.");
-  t.add("input_channels", &m.input_channels, {1, 3}, "3, or 1 to read images as grey; then the first mean and deviation count.");
+  t.add("input_channels", &m.input_channels, {1, kMaxChannels}, "Unless named, as many as the training images have. 1 reads RGB as grey. Channel c has the mean and deviation c mod 3.");
   t.add("pixel_mean", &m.pixel_mean, kAny, "Taken from RGB values of 0 to 255.", kInherited | kConvention);
   t.add("pixel_std", &m.pixel_std, kPositive, "What they are then divided by.", kInherited | kConvention);
   t.add("export_bgr", &m.export_bgr, kAny, "The exported model takes BGR, as TAO's UNet does.");
