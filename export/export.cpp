@@ -2,17 +2,16 @@
 #include <torch/utils.h>
 
 #include <maskwright/core/log.h>
-#include <maskwright/core/onnx/rules.h>
 #include <maskwright/core/task.h>
 #include <maskwright/export/export.h>
 #include <maskwright/export/onnx/compare.h>
 #include <maskwright/export/onnx/lower.h>
 #include <maskwright/export/onnx/outputs.h>
 #include <maskwright/export/precision.h>
-#include <maskwright/models/layers.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/runtime/onnx/session.h>
 #include <maskwright/runtime/onnx_predictor.h>
+#include <maskwright/export/onnx/task_export.h>
 
 namespace maskwright {
 namespace {
@@ -35,45 +34,18 @@ Checkpoint adjusted(Checkpoint checkpoint, const ExportOptions& options) {
   return checkpoint;
 }
 
-std::map<std::string, LayerWeights> folded_weights(const Model& model, const Graph& graph) {
-  const auto modules = model.named_modules("", false);
-  std::map<std::string, LayerWeights> layers;
-  for (const Node& node : graph.nodes) {
-    const std::string name = layer_of(node.op);
-    if (name.empty() || layers.contains(name)) continue;
-    const auto& module = *modules[name];
-    const auto [weight, bias] = is_any_of<op::BatchNorm>(node.op) ? module.as<BatchNorm>()->folded()
-                                                                  : module.as<Layer>()->folded();
-    // Finite statistics can still fold to infinity.
-    if (!weight.isfinite().all().item<bool>() || !bias.isfinite().all().item<bool>()) {
-      refuse("the weights of {} are not finite: training diverged; export an earlier checkpoint",
-             name);
-    }
-    layers[name] = {to_array(weight), to_array(bias)};
-  }
-  return layers;
-}
 
-/// logits: [1, K, H, W]. The chance of each pixel's best class against its second.
-Tensor confidence_of(const Tensor& logits) {
-  if (logits.size(1) == 1) return logits.abs().sigmoid();
-  const Tensor best = std::get<0>(logits.topk(2, 1));
-  return (best.select(1, 0) - best.select(1, 1)).sigmoid();
-}
 
 /// Records the model on `image` and keeps its outputs, which saves a second pass.
 Graph record_predicting(Model& model, const Array& image, Arrays& prediction) {
-  // Which values are outputs is known only afterwards. Maps are too large to keep, and the only
-  // output with four dimensions, the masks, is made last.
-  std::map<int, Tensor> kept;
   Tensor last_map;
-  Graph graph = record(model, to_tensor(image), [&](int value, const Tensor& tensor) {
-    std::erase_if(kept, [](const auto& entry) { return entry.second.dim() == 4; });
-    kept[value] = tensor;
-    if (tensor.dim() == 4) last_map = tensor;
-  });
-  for (const auto& [name, value] : graph.outputs) prediction[name] = to_array(kept.at(value));
-  if (!prediction.contains("boxes")) prediction["confidence"] = to_array(confidence_of(last_map));
+Tensors outputs;
+const Observer keep_map = [&](int /*value*/, const Tensor& tensor) {
+if (tensor.dim() == 4) last_map = tensor;
+};
+Graph graph = record(model, to_tensor(image), keep_map, &outputs);
+task<TaskExport>(model.spec).complete_reference(outputs, last_map);
+prediction = to_arrays(outputs);
   return graph;
 }
 
@@ -81,7 +53,7 @@ Graph record_predicting(Model& model, const Array& image, Arrays& prediction) {
 Network capture(Model& model, const Samples& samples, const ExportOptions& options,
                 Arrays& prediction) {
   Network network{.graph = record_predicting(model, samples[0], prediction)};
-  network.layers = folded_weights(model, network.graph);
+  rehearse(network.graph, model.spec);
   const CalibrationOptions& calibration = options.calibration;
   if (options.data_type == DataType::kFp16) {
     choose_fp16(model,
@@ -91,14 +63,14 @@ Network capture(Model& model, const Samples& samples, const ExportOptions& optio
                 network);
   } else if (options.data_type == DataType::kInt8) {
     if (model.spec.model.enable_qat) {
-      adopt_qat(model, network);
+      adopt_qat(network);
     } else {
       calibrate_int8(
           model, Samples::for_calibration(model.spec, calibration.images, calibration.max_images),
           network);
     }
     const auto products = std::ranges::count_if(network.graph.nodes, [](const Node& node) {
-      return is_any_of<op::Conv, op::Linear>(node.op);
+      return as_product(*node.op) != nullptr;
     });
     log_info("{} of {} layers compute in INT8", network.int8_nodes.size(), products);
   }
@@ -144,7 +116,7 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
   const ExportOptions options = resolved(given, original.spec);
   const Checkpoint checkpoint = adjusted(original, options);
   const Spec& spec = checkpoint.spec;
-  for (const std::string& limit : exporting::tensorrt_limits_passed(spec)) log_warning("{}", limit);
+  for (const std::string& limit : task<TaskExport>(spec).limits_passed(spec)) log_warning("{}", limit);
 
   const torch::NoGradGuard no_gradients;
   const std::shared_ptr<Model> model = load_model(checkpoint);

@@ -8,9 +8,12 @@
 #include <maskwright/export/precision.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/recorder.h>
+#include <maskwright/export/onnx/lower.h>
 
 namespace maskwright::exporting {
 namespace {
+
+using Role = Op::Role;
 
 // FP16 ends at 65,504. The margin is for other images, and for sums before their activation.
 constexpr float kHalfLimit = 65504.0F / 16;
@@ -19,9 +22,6 @@ constexpr double kMostNoise = 0.003;
 constexpr size_t kNoiseSamples = 8;
 constexpr float kLeastRange = 1e-12F;  // Keeps the scale of a dead channel positive.
 
-bool ends_a_head(const Op& op) {
-  return is_any_of<op::Propose, op::Detect, op::SelectClass, op::Classify>(op);
-}
 
 /// Runs the model on the first `count` samples and shows `observer` the values that count: maps and
 /// features, without the rows that were pooled from empty slots.
@@ -31,9 +31,9 @@ void observe(Model& model, const Graph& graph, const Samples& samples, size_t co
   std::map<int, int> boxes_of;  // For each value with a row for each box.
   std::map<int, Tensor> used;   // For each value of boxes, bool [R].
   for (const Node& node : graph.nodes) {
-    if (ends_a_head(node.op)) continue;
+    if (node.op->role() == Role::kDecision) continue;
     wanted.insert(node.outputs[0]);
-    if (is_any_of<op::RoiAlign>(node.op)) {
+    if (node.op->role() == Role::kPooling) {
       boxes_of[node.outputs[0]] = node.inputs.back();
       used.try_emplace(node.inputs.back());
     } else if (boxes_of.contains(node.inputs[0])) {
@@ -56,23 +56,21 @@ float peak(const Tensor& x) {
   return std::max(-least.item<float>(), most.item<float>());
 }
 
-bool is_transposed(const Op& op) {
-  return is_any_of<op::Conv>(op) && std::get<op::Conv>(op).transposed;
-}
 
 /// The largest magnitude of each output channel's weights, in steps; it broadcasts to the weight.
-Tensor weight_scales(const Tensor& weight, const Op& op) {
+Tensor weight_scales(const Tensor& weight, const Product& op) {
   std::vector<int64_t> others;
   for (int64_t axis = 0; axis < weight.dim(); ++axis) {
-    if (axis != (is_transposed(op) ? 1 : 0)) others.push_back(axis);
+    if (axis != op.output_dim()) others.push_back(axis);
   }
   return weight.abs().amax(others, true).clamp_min(kLeastRange) / kInt8Steps;
 }
 
-Quantization quantization_for(const Network& network, const Node& node, float input_scale) {
-  const LayerWeights& layer = network.layers.at(layer_of(node.op));
-  const Array scales = to_array(weight_scales(to_tensor(layer.weight), node.op));
-  return {input_scale, {scales.as<float>().begin(), scales.as<float>().end()}, layer.bias};
+Quantization quantization_for(const Node& node, float input_scale) {
+const Product& op = *as_product(*node.op);
+const FoldedWeights layer = op.owner.folded();
+const Array scales = to_array(weight_scales(layer.weight, op));
+return {input_scale, {scales.as<float>().begin(), scales.as<float>().end()}, to_array(layer.bias)};
 }
 
 /// The products that may be quantized. Those that read the image or give a head's result are few
@@ -81,36 +79,25 @@ std::vector<size_t> int8_candidates(const Graph& graph) {
   std::set<int> images;
   std::set<int> results;
   for (const Node& node : graph.nodes) {
-    if (is_any_of<op::Normalize>(node.op)) images.insert(node.outputs[0]);
-    if (ends_a_head(node.op)) results.insert(node.inputs.begin(), node.inputs.end());
+    if (node.op->role() == Role::kImage) images.insert(node.outputs[0]);
+    if (node.op->role() == Role::kDecision) results.insert(node.inputs.begin(), node.inputs.end());
   }
   for (const Node& node : graph.nodes) {
-    if (!is_any_of<op::Pad>(node.op)) continue;
+    if (node.op->role() != Role::kPlacing) continue;
     if (images.contains(node.inputs[0])) images.insert(node.outputs[0]);
     if (results.contains(node.outputs[0])) results.insert(node.inputs[0]);
   }
   std::vector<size_t> candidates;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (!is_any_of<op::Conv, op::Linear>(node.op)) continue;
-    // A grouped deconvolution's weight has no axis of output channels.
-    if (is_transposed(node.op) && std::get<op::Conv>(node.op).groups > 1) continue;
+    const Product* product = as_product(*node.op);
+if (product == nullptr || !product->can_quantize()) continue;
     if (images.contains(node.inputs[0]) || results.contains(node.outputs[0])) continue;
     candidates.push_back(index);
   }
   return candidates;
 }
 
-/// A node's product without its bias, as [samples, output channels].
-Tensor product(const Op& op, const Tensor& x, const Tensor& weight) {
-  const auto* conv = std::get_if<op::Conv>(&op);
-  if (conv == nullptr) return at::linear(x.flatten(1), weight.flatten(1));
-  const Tensor y =
-      at::convolution(x, weight, {}, {conv->stride, conv->stride}, {conv->padding, conv->padding},
-                      {conv->dilation, conv->dilation}, conv->transposed, {0, 0},
-                      conv->depthwise ? x.size(1) : conv->groups);
-  return y.movedim(1, -1).flatten(0, -2);
-}
 
 /// Sums for the mean and variance of each channel.
 struct Moments {
@@ -141,10 +128,10 @@ void mend_int8(Model& model, const Samples& samples, Network& network) {
     for (const auto& [index, quantization] : network.int8_nodes) {
       const Node& node = network.graph.nodes[index];
       if (node.inputs[0] != value) continue;
-      const Tensor weight = to_tensor(network.layers.at(layer_of(node.op)).weight);
-      const Tensor exact = product(node.op, x, weight);
-      const Tensor coarse = product(node.op, rounded(x, quantization.input_scale),
-                                    rounded(weight, weight_scales(weight, node.op)));
+      const Product& op = *as_product(*node.op);
+const Tensor weight = op.owner.folded().weight;
+const Tensor exact = op.multiply(x, weight);
+const Tensor coarse = op.multiply(rounded(x, quantization.input_scale), rounded(weight, weight_scales(weight, op)));
       signals[index].add(exact);
       errors[index].add(coarse - exact);
     }
@@ -155,7 +142,7 @@ void mend_int8(Model& model, const Samples& samples, Network& network) {
   for (const auto& [index, error] : errors) {
     if (error.count < 2) continue;  // One row has no variance to judge by.
     if (error.variance() > kMostNoise * signals[index].variance()) {
-      noisy.insert(layer_of(network.graph.nodes[index].op));
+      noisy.insert(network.graph.nodes[index].op->layer);
       network.int8_nodes.erase(index);
     } else {
       Array& bias = network.int8_nodes[index].bias;
@@ -173,16 +160,12 @@ void choose_fp16(Model& model, const Samples& samples, Network& network) {
     if (!(peak(tensor) <= kHalfLimit)) large.insert(value);
   });
   const auto is_large = [&](int value) { return large.contains(value); };
-  int kept = 0;
+  const std::vector<float> peaks = rehearse(network.graph, model.spec);
+int kept = 0;
   for (size_t index = 0; index < network.graph.nodes.size(); ++index) {
     const Node& node = network.graph.nodes[index];
-    if (ends_a_head(node.op) || is_any_of<op::Normalize, op::RoiAlign>(node.op)) continue;
-    bool overflows = std::ranges::any_of(node.inputs, is_large) || is_large(node.outputs[0]);
-    if (const auto layer = network.layers.find(layer_of(node.op)); layer != network.layers.end()) {
-      overflows = overflows || peak(to_tensor(layer->second.weight)) > kHalfLimit ||
-                  peak(to_tensor(layer->second.bias)) > kHalfLimit;
-    }
-    if (overflows) {
+    if (node.op->role() != Role::kMaps && node.op->role() != Role::kPlacing) continue;
+if (std::ranges::any_of(node.inputs, is_large) || is_large(node.outputs[0]) || peaks[index] > kHalfLimit) {
       ++kept;
     } else {
       network.half_nodes.insert(index);
@@ -206,7 +189,7 @@ void calibrate_int8(Model& model, const Samples& samples, Network& network) {
   for (const size_t index : int8_candidates(network.graph)) {
     const Node& node = network.graph.nodes[index];
     if (network.scales.contains(node.inputs[0])) {
-      network.int8_nodes[index] = quantization_for(network, node, network.scales[node.inputs[0]]);
+      network.int8_nodes[index] = quantization_for(node, network.scales[node.inputs[0]]);
     } else {
       unseen = true;
     }
@@ -215,15 +198,14 @@ void calibrate_int8(Model& model, const Samples& samples, Network& network) {
   mend_int8(model, samples, network);
 }
 
-void adopt_qat(const Model& model, Network& network) {
-  const auto modules = model.named_modules("", false);
+void adopt_qat(Network& network) {
   for (size_t index = 0; index < network.graph.nodes.size(); ++index) {
     const Node& node = network.graph.nodes[index];
-    if (!is_any_of<op::Conv, op::Linear>(node.op)) continue;
-    const Tensor& range = modules[layer_of(node.op)]->as<Layer>()->input_range;
+    if (as_product(*node.op) == nullptr) continue;
+const Tensor& range = as_product(*node.op)->owner.input_range;
     if (!range.defined() || !(range.item<float>() > 0)) continue;
     const float scale = range.item<float>() / kInt8Steps;
-    network.int8_nodes[index] = quantization_for(network, node, scale);
+    network.int8_nodes[index] = quantization_for(node, scale);
     network.scales[node.inputs[0]] = std::max(network.scales[node.inputs[0]], scale);
   }
 }

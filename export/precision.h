@@ -15,6 +15,6 @@ void choose_fp16(Model& model, const Samples& samples, Network& network);
 void calibrate_int8(Model& model, const Samples& samples, Network& network);
 
 /// INT8 for the layers that trained with it, with the ranges that they learned.
-void adopt_qat(const Model& model, Network& network);
+void adopt_qat(Network& network);
 
 }  // namespace maskwright::exporting

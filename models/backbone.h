@@ -16,11 +16,14 @@ namespace maskwright {
 /// `stem` (block 0) and `stage1` to `stage4`.
 class Backbone : public torch::nn::Module {
  public:
-  /// x: normalized images [N, C, H, W]. Returns five maps, of strides 2, 4, 8, 16 and 32.
+  /// x: normalized images [N, C, H, W]. Returns one to five maps, finest first.
   virtual std::vector<Tensor> forward(const Tensor& x) = 0;
 
-  /// The channels of those five maps, as built.
-  [[nodiscard]] virtual std::vector<int64_t> channels() const = 0;
+  /// The channels of those maps, as built.
+[[nodiscard]] virtual std::vector<int64_t> channels() const = 0;
+
+/// Their strides, rising, among 2, 4, 8, 16 and 32. By default the last so many of those.
+[[nodiscard]] virtual std::vector<int> strides() const;
 
   /// The hub name that `pretrained: imagenet` stands for; empty if there is none.
   [[nodiscard]] virtual std::string imagenet_weights() const { return {}; }

@@ -6,7 +6,7 @@
 #include <maskwright/core/ops/execution.h>
 #include <maskwright/core/ops/options.h>
 
-/// The blocks without weights. Maps are [N, C, H, W]; graph.h says what each block computes.
+/// The blocks without weights. Maps are [N, C, H, W]. Each block is one file in models/layers/.
 namespace maskwright::blocks {
 
 /// images: uint8 [N, H, W, C]. Returns a channels-last map in `execution().dtype`.
@@ -25,5 +25,8 @@ Tensor shuffle(const Tensor& x, int groups);
 
 /// logits: [N, K, H, W]. Returns uint8 labels [N, H, W].
 Tensor classify(const Tensor& logits);
+
+/// x: [N * R, K + 1, ...]. labels: [N, R], from 0 to K. Returns fp32 [N, R, ...], each of its label.
+Tensor select_class(const Tensor& x, const Tensor& labels);
 
 }  // namespace maskwright::blocks

@@ -9,6 +9,7 @@
 #include <maskwright/models/model.h>
 #include <maskwright/models/task_model.h>
 #include <maskwright/models/widths.h>
+#include <maskwright/models/freeze.h>
 
 namespace maskwright {
 namespace {
@@ -33,24 +34,6 @@ void each_module(torch::nn::Module& root, Visit visit) {
   }
 }
 
-void freeze(Backbone& backbone, const ModelSpec& spec) {
-  const bool pretrained = spec.pretrained != "none";
-  if (spec.freeze_bn.value_or(pretrained)) {
-    each_module<BatchNorm>(backbone, [&](BatchNorm& norm) { norm.freeze(spec.train_bn_affine); });
-  }
-  const auto parts = backbone.named_children();
-  for (const int block :
-       spec.freeze_blocks.value_or(pretrained ? std::vector{0, 1} : std::vector<int>{})) {
-    const auto* part = parts.find(block == 0 ? "stem" : fmt::format("stage{}", block));
-    if (part == nullptr) continue;
-    each_module<Layer>(**part, [](Layer& layer) {
-      for (const Tensor& parameter : layer.parameters(/*recurse=*/false))
-        parameter.set_requires_grad(false);
-    });
-    if (spec.freeze_block_bn)
-      each_module<BatchNorm>(**part, [](BatchNorm& norm) { norm.freeze(); });
-  }
-}
 
 // The kernels trust a layer's tensors to agree, and these come from a file.
 void check_layers(Model& model) {
@@ -78,7 +61,7 @@ std::shared_ptr<Model> build_model(const Spec& spec, const Classes& classes) {
   honour_cpu_quota();
   const SeededDraws draws(spec.seed);
   std::shared_ptr<Model> model = task<TaskModel>(spec).build(spec, classes);
-  freeze(*model->backbone, spec.model);
+  freeze(*model);
   if (spec.model.enable_qat) each_module<Layer>(*model, [](Layer& layer) { layer.enable_qat(); });
   return model;
 }

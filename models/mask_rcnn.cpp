@@ -4,40 +4,74 @@
 #include <maskwright/core/ops/roi_align.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/mask_rcnn.h>
-#include <maskwright/models/necks/fpn.h>
-#include <maskwright/models/rcnn/roi_heads.h>
 #include <maskwright/models/rcnn/rpn.h>
-#include <maskwright/models/recorder.h>
+#include <maskwright/models/neck.h>
+#include <maskwright/models/rcnn/heads.h>
+#include <maskwright/models/rcnn/pool_boxes.h>
+#include <maskwright/models/backbones/levels.h>
 
 namespace maskwright {
 
-MaskRcnn::MaskRcnn(const Spec& spec, const Classes& classes)
-    : Model(spec, classes),
-      fpn(register_module("fpn", std::make_shared<Fpn>(backbone->channels(), spec.model))),
-      rpn(register_module("rpn", std::make_shared<Rpn>(spec.model))),
-      box_head(
-          register_module("box_head", std::make_shared<BoxHead>(spec.model, std::ssize(classes)))) {
-  if (spec.model.include_mask) {
-    mask_head =
-        register_module("mask_head", std::make_shared<MaskHead>(spec.model, std::ssize(classes)));
-  }
+
+MaskRcnn::MaskRcnn(const Spec& given, const Classes& classes)
+: Model(given, classes),
+fpn(register_module("fpn", make_neck(*backbone, spec.model))),
+rpn(register_module("rpn", std::make_shared<Rpn>(spec.model))),
+box_head(register_module("box_head", make_box_head(spec.model, std::ssize(classes)))),
+heads{{"box_head", box_head}} {
+if (spec.model.include_mask) {
+mask_head = register_module("mask_head", make_mask_head(spec.model, std::ssize(classes)));
+heads.emplace_back("mask_head", mask_head);
+}
+for (const auto& [name, keys] : spec.model.heads) {
+if (named_children().contains(name)) refuse("model.heads.{}: the model has a part of that name already", name);
+const auto head = register_module(name, make_roi_head(name, spec, std::ssize(classes)));
+const auto box = std::ranges::find_if(heads, [&](const auto& one) { return one.second == box_head; });
+heads.emplace(head->stage() == RoiHead::Stage::kProposals ? box : heads.end(), name, head);
+}
+}
+
+Tensors MaskRcnn::predict(const Tensor& images) {
+std::vector<Tensor> levels = features(images);
+const ops::ScoredBoxes proposals = rpn->propose(anchors(levels), rpn->forward(levels), images.size(1), images.size(2));
+levels.resize(pooled_levels());
+Rois rois{.boxes = proposals.boxes, .scores = proposals.scores, .input_size = {images.size(1), images.size(2)}};
+Tensors all;
+for (const auto& [name, head] : heads) {
+const Tensor pooled = blocks::roi_align(levels, rois.boxes, pooling(head->pool_size()));
+Tensors own = head->conclude(head->forward(pooled, rois), rois);
+for (const auto& [key, output] : own) {
+if (head != box_head && head->stage() == RoiHead::Stage::kProposals) {
+refuse("{} predicts `{}` for proposals, which are not kept; make it a head of objects, or let `conclude` give nothing", name, key);
+}
+if (all.contains(key) || (key == "masks" && head != mask_head)) refuse("{} predicts `{}`, but that name is taken", name, key);
+}
+all.merge(own);
+}
+return all;
+}
+
+bool MaskRcnn::is_class_tensor(const std::string& name) const {
+return std::ranges::any_of(heads, [&](const auto& head) {
+return name.starts_with(head.first + ".") && head.second->is_class_tensor(name.substr(head.first.size() + 1));
+});
 }
 
 std::vector<Tensor> MaskRcnn::features(const Tensor& images) {
-  return fpn->forward(backbone->forward(blocks::normalize(images, spec.model)));
+std::vector<Tensor> levels = fpn->forward(maps_of(*backbone, blocks::normalize(images, spec.model)));
+const int wanted = spec.model.fpn.max_level - spec.model.fpn.min_level + 1;
+if (std::ssize(levels) != wanted) refuse("the neck gives {} levels, but model.fpn calls for {}", levels.size(), wanted);
+return levels;
 }
 
 ops::Anchors MaskRcnn::anchors(const std::vector<Tensor>& levels) const {
   return ops::make_anchors(anchor_levels(spec.model), levels);
 }
 
-ops::Windows MaskRcnn::box_windows(const Tensor& boxes) const {
-  return ops::box_windows(boxes, pooled_levels(), pooling(spec.model.box_head.pool_size));
+ops::Windows MaskRcnn::windows(const Tensor& boxes, int size) const {
+  return ops::box_windows(boxes, pooled_levels(), pooling(size));
 }
 
-ops::Windows MaskRcnn::mask_windows(const Tensor& boxes) const {
-  return ops::box_windows(boxes, pooled_levels(), pooling(spec.model.mask_resolution / 2));
-}
 
 DeltaWeights MaskRcnn::delta_weights() const {
   DeltaWeights weights;
@@ -45,37 +79,7 @@ DeltaWeights MaskRcnn::delta_weights() const {
   return weights;
 }
 
-Tensors MaskRcnn::predict(const Tensor& images) {
-  const std::vector<Tensor> levels = features(images);
-  const ops::ScoredBoxes proposals =
-      rpn->propose(anchors(levels), rpn->forward(levels), images.size(1), images.size(2));
-  const auto [logits, deltas] =
-      box_head->forward(roi_align(levels, proposals.boxes, spec.model.box_head.pool_size));
 
-  const DetectionSpec& limits = spec.model.detection;
-  const DetectionOptions options{static_cast<int>(images.size(1)),
-                                 static_cast<int>(images.size(2)),
-                                 delta_weights(),
-                                 static_cast<float>(limits.score_threshold),
-                                 limits.pre_nms_top_k,
-                                 static_cast<float>(limits.nms_iou),
-                                 limits.max_detections};
-  const ops::ScoredBoxes found = ops::detect(proposals, logits, deltas, options);
-  record_node(op::Detect{options}, {proposals.boxes, proposals.scores, logits, deltas},
-              {found.boxes, found.scores, found.labels});
-
-  Tensors outputs{{"boxes", found.boxes}, {"scores", found.scores}, {"labels", found.labels}};
-  if (mask_head) {
-    outputs["masks"] = mask_head->forward(
-        roi_align(levels, found.boxes, spec.model.mask_resolution / 2), found.labels);
-  }
-  return outputs;
-}
-
-bool MaskRcnn::is_class_tensor(const std::string& name) const {
-  return name.starts_with("box_head.classes.") || name.starts_with("box_head.deltas.") ||
-         name.starts_with("mask_head.logits.");
-}
 
 RoiAlignOptions MaskRcnn::pooling(int size) const {
   return {size, spec.model.roi_align.sampling_ratio, spec.model.roi_align.aligned,
@@ -88,12 +92,5 @@ int MaskRcnn::pooled_levels() const {
          pyramid.min_level + 1;
 }
 
-Tensor MaskRcnn::roi_align(std::vector<Tensor> levels, const Tensor& boxes, int size) const {
-  levels.resize(pooled_levels());
-  Tensor pooled = ops::roi_align(levels, boxes, pooling(size));
-  levels.push_back(boxes);
-  record_node(op::RoiAlign{pooling(size)}, levels, {pooled});
-  return pooled;
-}
 
 }  // namespace maskwright

@@ -9,10 +9,9 @@ namespace ops {
 struct Anchors;
 struct Windows;
 }  // namespace ops
-class Fpn;
+class Neck;
 class Rpn;
-class BoxHead;
-class MaskHead;
+class RoiHead;
 
 class MaskRcnn : public Model {
  public:
@@ -28,21 +27,22 @@ class MaskRcnn : public Model {
 
   [[nodiscard]] ops::Anchors anchors(const std::vector<Tensor>& levels) const;
 
-  /// Where each head pools boxes [N, R, 4] from the pyramid; `ops::pool` does the pooling.
-  [[nodiscard]] ops::Windows box_windows(const Tensor& boxes) const;
-  [[nodiscard]] ops::Windows mask_windows(const Tensor& boxes) const;
+  /// Where boxes [N, R, 4] are pooled from the pyramid to that size; `ops::pool` does the pooling.
+[[nodiscard]] ops::Windows windows(const Tensor& boxes, int size) const;
 
   [[nodiscard]] std::array<float, 4> delta_weights() const;
 
-  std::shared_ptr<Fpn> fpn;
-  std::shared_ptr<Rpn> rpn;
-  std::shared_ptr<BoxHead> box_head;
-  std::shared_ptr<MaskHead> mask_head;  // Null without `include_mask`.
+  std::shared_ptr<Neck> fpn;
+std::shared_ptr<Rpn> rpn;
+std::shared_ptr<RoiHead> box_head;
+std::shared_ptr<RoiHead> mask_head;  // Null without `include_mask`.
+// All of them by name, in the order that they run: those of proposals end with the box head.
+std::vector<std::pair<std::string, std::shared_ptr<RoiHead>>> heads;
 
  private:
   [[nodiscard]] RoiAlignOptions pooling(int size) const;
   [[nodiscard]] int pooled_levels() const;
-  [[nodiscard]] Tensor roi_align(std::vector<Tensor> levels, const Tensor& boxes, int size) const;
+  
 };
 
 }  // namespace maskwright

@@ -108,7 +108,7 @@ void load_checkpoint(Model& model, const std::filesystem::path& file) {
   }
   assign_weights(model, weights);
   try {
-    record(model);
+    try_out(model);
   } catch (const c10::Error& error) {
     refuse(
         "{}: its layers do not fit the spec's model ({}); leave the architecture keys as it has "

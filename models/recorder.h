@@ -17,15 +17,18 @@ using Observer = std::function<void(int value, const Tensor& tensor)>;
 
 /// Runs `model.predict(images)` in eval() mode, without gradients, and returns what its blocks did.
 /// Throws an InputError if a tensor that no block made, or that was changed in place, is used.
-Graph record(Model& model, const Tensor& images, const Observer& observer = {});
+Graph record(Model& model, const Tensor& images, const Observer& observer = {}, Tensors* outputs = nullptr);
+
+/// The same for any `pass` through the layers of `module`.
+Graph record(torch::nn::Module& module, const Tensor& input, const std::function<Tensors(const Tensor&)>& pass, const Observer& observer = {}, Tensors* outputs = nullptr);
 
 /// The same on one black image of the smallest size that the model takes.
 Graph record(Model& model);
 
-[[nodiscard]] bool is_recording();
+/// Runs on that image without recording, which throws if the layers do not fit each other.
+void try_out(Model& model);
 
-/// How a block reports itself; does nothing unless this thread is recording.
-void record_node(Op op, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs);
+
 
 /// A layer's path in the model being recorded; empty when there is none.
 [[nodiscard]] std::string recorded_name(const torch::nn::Module& layer);

@@ -5,6 +5,7 @@
 
 #include <maskwright/core/task.h>
 #include <maskwright/models/model.h>
+#include <maskwright/models/train_step.h>
 
 namespace maskwright {
 
@@ -22,9 +23,11 @@ class TaskModel {
   [[nodiscard]] virtual std::shared_ptr<Model> build(const Spec& spec,
                                                      const Classes& classes) const = 0;
 
-  /// As `make_objective`. `teacher` may be null.
-  [[nodiscard]] virtual std::function<Tensors(const Tensors&)> objective(Model& model,
-                                                                         Model* teacher) const = 0;
+  /// A batch on the model's device to its losses. Without kLossGradient, every head has its outputs.
+using Pass = std::function<TrainStep(const Tensors& batch)>;
+
+/// `teacher` may be null. Both must outlive the result.
+[[nodiscard]] virtual Pass pass(Model& model, Model* teacher) const = 0;
 };
 
 }  // namespace maskwright

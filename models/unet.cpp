@@ -7,6 +7,7 @@
 #include <maskwright/models/backbones/encoders.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/unet.h>
+#include <maskwright/models/backbones/levels.h>
 
 namespace maskwright {
 namespace {
@@ -24,8 +25,15 @@ struct StepOptions {
 
 std::vector<StepOptions> plan_decoder(const Backbone& backbone) {
   const auto* full = dynamic_cast<const FullResolutionBackbone*>(&backbone);
-  std::vector<int64_t> skips = full ? full->level_channels() : backbone.channels();
-  if (!full) skips.insert(skips.begin(), 0);
+  std::vector<int64_t> skips;  // By level.
+if (full) {
+skips = full->level_channels();
+} else {
+for (const auto& [level, place] : levels_of(backbone)) {
+skips.resize(level + 1);
+skips[level] = backbone.channels()[place];
+}
+}
 
   std::vector<StepOptions> steps;
   int64_t in = skips.back();
@@ -85,8 +93,8 @@ void check_classes(const UnetSpec& spec, size_t classes) {
 
 class Unet::Step : public torch::nn::Module {
  public:
-  Step(const ModelSpec& spec, const StepOptions& options) {
-    up_ = register_module("up", make_decoder_conv(spec, {.in = options.in,
+  Step(const ModelSpec& spec, const StepOptions& options) : has_skip(options.skip > 0) {
+up_ = register_module("up", make_decoder_conv(spec, {.in = options.in,
                                                          .out = options.out,
                                                          .kernel = options.up_kernel,
                                                          .stride = 2,
@@ -107,8 +115,10 @@ class Unet::Step : public torch::nn::Module {
     return x;
   }
 
- private:
-  std::shared_ptr<Conv> up_;
+ const bool has_skip;
+
+private:
+std::shared_ptr<Conv> up_;
   std::vector<std::shared_ptr<Conv>> convs_;
 };
 
@@ -130,6 +140,11 @@ Unet::Unet(Spec spec_to_keep, Classes classes_to_keep)
 }
 
 Tensor Unet::forward(const Tensor& images) {
+std::vector<Tensor> maps;
+return forward(images, maps);
+}
+
+Tensor Unet::forward(const Tensor& images, std::vector<Tensor>& maps) {
   // Each step doubles exactly, so the input grows to a multiple of the coarsest stride.
   const int64_t stride = int64_t{1} << steps_.size();
   const auto below = static_cast<int>((stride - images.size(1) % stride) % stride);
@@ -140,10 +155,10 @@ Tensor Unet::forward(const Tensor& images) {
   if (padded) x = blocks::pad(x, 0, right, 0, below);
 
   auto* full = dynamic_cast<FullResolutionBackbone*>(backbone.get());
-  const std::vector<Tensor> maps = full ? full->levels(x) : backbone->forward(x);
+  maps = full ? full->levels(x) : maps_of(*backbone, x);
   auto map = maps.rbegin();
   x = *map++;
-  for (const auto& step : steps_) x = step->forward(x, map == maps.rend() ? Tensor() : *map++);
+  for (const auto& step : steps_) x = step->forward(x, step->has_skip ? *map++ : Tensor());
 
   const Tensor logits = head_->forward(x);
   return padded ? blocks::pad(logits, 0, -right, 0, -below) : logits;

@@ -18,7 +18,10 @@ class Unet : public Model {
   /// images: uint8 [N, H, W, C]. Returns logits [N, K, H, W], or [N, 1, H, W] with a sigmoid.
   Tensor forward(const Tensor& images);
 
-  Tensors predict(const Tensor& images) override;
+  /// The same, and the backbone's maps.
+Tensor forward(const Tensor& images, std::vector<Tensor>& maps);
+
+Tensors predict(const Tensor& images) override;
   [[nodiscard]] bool is_class_tensor(const std::string& name) const override;
 
  private:

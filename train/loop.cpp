@@ -81,7 +81,7 @@ class Loop {
         group_(group),
         monitor_(monitor),
         loader_(plan.spec, plan.train_set, loader_options(plan, group.ranks(), model.device())),
-        stepper_(model, teacher, &group),
+        stepper_(model, teacher, &group, plan.change_losses),
         validator_(plan, group),
         saved_step_(state_.step) {
     if (monitor != nullptr) saver_.emplace(plan, *monitor);

@@ -15,4 +15,9 @@ using Objective = std::function<Tensors(const Tensors& batch)>;
 /// Both models must outlive the result.
 [[nodiscard]] Objective make_objective(Model& model, Model* teacher = nullptr);
 
+struct TrainStep;
+
+/// The same, after `change` has had its say, as `TrainOptions::losses` does. It may be empty.
+[[nodiscard]] Objective make_objective(Model& model, Model* teacher, std::function<void(TrainStep&)> change);
+
 }  // namespace maskwright

@@ -3,6 +3,7 @@
 #include <maskwright/core/ops/device.h>
 #include <maskwright/models/task_model.h>
 #include <maskwright/train/stepper.h>
+#include <maskwright/core/log.h>
 
 namespace maskwright {
 namespace {
@@ -28,11 +29,11 @@ Tensor stacked(const Tensors& losses) {
 
 }  // namespace
 
-Stepper::Stepper(Model& model, Model* teacher, Group* group)
+Stepper::Stepper(Model& model, Model* teacher, Group* group, const std::function<void(TrainStep&)>& change_losses)
     : model_(model),
       group_(group != nullptr && group->ranks().grouped ? group : nullptr),
       execution_(training_execution(model, group_)),
-      objective_(make_objective(model, teacher)),
+      objective_(make_objective(model, teacher, change_losses)),
       optimizer_(model, model.spec.train, execution_.dtype == at::kHalf),
       runner_(model.device(), model.spec.fast_path && model.device().is_cuda(),
               [this](const Tensors& batch) { return work(batch); }) {
@@ -52,7 +53,8 @@ Tensors Stepper::work(const Tensors& batch) {
   const Tensors named = losses_of(batch);
   if (loss_names_.empty()) {
     for (const auto& [name, loss] : named) loss_names_.push_back(name);
-  }
+}
+if (!std::ranges::equal(named, loss_names_, {}, &Tensors::value_type::first)) refuse("every step must have the same losses, which were {}", fmt::join(loss_names_, ", "));
 
   const int batches = model_.spec.train.accumulate;
   Tensor losses = batches > 1 ? stacked(named) / batches : stacked(named);

@@ -37,7 +37,7 @@ void Validator::copy_weights(const Model& model, const Optimizer& optimizer) {
 double Validator::mean_loss() {
   const at::Device device = copy_->device();
   const ExecutionScope scope(execution_for(plan_.spec, device));
-  const Objective objective = make_objective(*copy_);
+  const Objective objective = make_objective(*copy_, nullptr, plan_.change_losses);
   const int batch_size = *plan_.spec.evaluate.batch_size;
   Loader loader(plan_.spec, dataset(),
                 {.batch_size = batch_size, .augment = false, .cache_bytes = 0});

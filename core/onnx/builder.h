@@ -26,6 +26,13 @@ struct Value {
 
 using Values = std::vector<Value>;
 using Ints = std::vector<int64_t>;
+
+/// A value together with its shape, at the batch size of the export.
+struct Shaped {
+Value value;
+Ints shape;
+};
+
 using Attributes = std::map<std::string, std::variant<int64_t, float, std::string, Ints>>;
 
 inline constexpr const char* kPluginDomain = "trt.plugins";

@@ -7,7 +7,6 @@
 #include <set>
 
 #include <maskwright/core/onnx/rules.h>
-#include <maskwright/core/task.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -17,12 +16,16 @@ namespace {
 bool is_allowed(const std::string& kind) {
   // clang-format off
   static const std::set<std::string> kKinds{
-      "Add", "And", "ArgMax", "AveragePool", "Cast", "Concat", "Conv", "ConvTranspose",
-      "DequantizeLinear", "Div", "EfficientNMS_TRT", "Equal", "Exp", "Expand", "Gather", "Gemm",
-      "GlobalAveragePool", "Greater", "Identity", "Less", "Max", "MaxPool", "Min", "Mul",
-      "NonMaxSuppression", "Pad", "QuantizeLinear", "ReduceMean", "ReduceMin", "ReduceSum", "Relu",
-      "Reshape", "Resize", "RoiAlign", "ScatterElements", "Sigmoid", "Slice", "Softmax", "Sub",
-      "TopK", "Transpose", "Where"};
+      "Abs", "Add", "And", "ArgMax", "Atan", "AveragePool", "Cast", "Ceil", "Clip", "Concat", "Conv",
+      "ConvTranspose", "Cos", "DepthToSpace", "DequantizeLinear", "Div", "EfficientNMS_TRT", "Elu",
+      "Equal", "Erf", "Exp", "Expand", "Flatten", "Floor", "Gather", "GatherElements", "Gemm",
+      "GlobalAveragePool", "GlobalMaxPool", "Greater", "HardSigmoid", "Identity",
+      "InstanceNormalization", "LeakyRelu", "Less", "Log", "LogSoftmax", "MatMul", "Max", "MaxPool",
+      "Min", "Mul", "Neg", "NonMaxSuppression", "Not", "Or", "PRelu", "Pad", "Pow", "QuantizeLinear",
+      "Reciprocal", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Relu",
+      "Reshape", "Resize", "RoiAlign", "ScatterElements", "Selu", "Sigmoid", "Sin", "Slice",
+      "Softmax", "Softplus", "Softsign", "SpaceToDepth", "Split", "Sqrt", "Squeeze", "Sub", "Sum",
+      "Tanh", "Tile", "TopK", "Transpose", "Unsqueeze", "Where"};
   // clang-format on
   return kKinds.contains(kind);
 }
@@ -104,24 +107,5 @@ std::vector<std::string> broken_rules(const onnx::ModelProto& model) {
   return Checker(model.graph()).broken;
 }
 
-std::vector<std::string> tensorrt_limits_passed(const Spec& spec) {
-  if (!task<TaskTraits>(spec).finds_objects) return {};
-  const ModelSpec& model = spec.model;
-  const std::pair<const char*, int> counts[] = {
-      {"model.rpn.test_pre_nms_top_k", model.rpn.test_pre_nms_top_k},
-      {"model.rpn.test_post_nms_top_k", model.rpn.test_post_nms_top_k},
-      {"model.detection.pre_nms_top_k", model.detection.pre_nms_top_k},
-      {"model.detection.max_detections", model.detection.max_detections}};
-  std::vector<std::string> passed;
-  for (const auto& [key, count] : counts) {
-    if (count <= kMaxTopK) continue;
-    passed.push_back(fmt::format(
-        "{} is {}, but TensorRT's TopK must stay under {}: an export selects in several passes, "
-        "which is slower, and TensorRT's NMS may look at fewer boxes than that; lower it to avoid "
-        "both",
-        key, count, kTopKLimit));
-  }
-  return passed;
-}
 
 }  // namespace maskwright::exporting

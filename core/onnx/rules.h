@@ -20,7 +20,5 @@ inline constexpr int64_t kMaxTensorElements = (int64_t{1} << 31) - 1;
 /// One sentence for each node or tensor of `model` that TensorRT would refuse.
 [[nodiscard]] std::vector<std::string> broken_rules(const onnx::ModelProto& model);
 
-/// One sentence for each limit of TensorRT that an export of `spec` would pass, with its cure.
-[[nodiscard]] std::vector<std::string> tensorrt_limits_passed(const Spec& spec);
 
 }  // namespace maskwright::exporting

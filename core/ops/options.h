@@ -3,7 +3,7 @@
 // The options of the public ops and layers, apart from them for code that has no LibTorch.
 namespace maskwright {
 
-enum class Activation { kNone, kRelu, kSilu, kSigmoid };
+enum class Activation { kNone, kRelu, kSilu, kSigmoid, kGelu };
 
 /// A box goes to level floor(4 + log2(sqrt(area) / 224) + 1e-6), held within the levels given.
 /// There it is pooled as torchvision's roi_align does it.

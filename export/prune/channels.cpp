@@ -3,19 +3,23 @@
 #include <stdexcept>
 
 #include <maskwright/export/prune/channels.h>
+#include <maskwright/core/log.h>
 
 namespace maskwright::pruning {
 namespace {
 
 /// Gives each channel a number and joins the numbers of channels that depend on each other.
-/// There is one `visit` for each op, so a new op does not compile until pruning knows it.
-class Tracer {
- public:
-  explicit Tracer(const Graph& graph) : graph_(graph) {
-    map_.values.resize(graph.shapes.size());
-    for (const Node& node : graph.nodes) {
-      std::visit([&](const auto& op) { visit(op, node); }, node.op);
-    }
+class Tracer : Channels {
+public:
+explicit Tracer(const Graph& graph) {
+map_.values.resize(graph.shapes.size());
+for (const Node& node : graph.nodes) {
+node_ = &node;
+input_shapes_ = graph.shapes_of(node.inputs);
+output_shapes_ = graph.shapes_of(node.outputs);
+node.op->prune(*this);
+finish_node();
+}
     for (const auto& [name, value] : graph.outputs) pin(map_.values[value]);
   }
 
@@ -24,7 +28,11 @@ class Tracer {
       if (excluded.contains(layer.name)) pin(layer.outputs);
     }
     for (Ties& ties : map_.values) resolve(ties);
-    for (auto& [name, ties] : map_.norms) resolve(ties);
+    for (auto& [name, ties] : map_.followers) resolve(ties);
+for (Work& work : map_.other_work) {
+resolve(work.inputs);
+resolve(work.outputs);
+}
     for (LayerChannels& layer : map_.layers) {
       resolve(layer.inputs);
       resolve(layer.outputs);
@@ -35,127 +43,76 @@ class Tracer {
   }
 
  private:
-  void visit(const op::Normalize&, const Node& node) {
-    output(node) = fresh(output_shape(node)[1]);
-    pin(output(node));
-  }
+  const Shapes& input_shapes() const override { return input_shapes_; }
+const Shapes& output_shapes() const override { return output_shapes_; }
+const Ties& input(size_t i) const override { return map_.values[node_->inputs.at(i)]; }
+Ties& output() override { return map_.values[node_->outputs.at(0)]; }
 
-  void visit(const op::Conv& conv, const Node& node) {
-    LayerChannels& layer = use_layer(conv.layer, node);
-    layer.groups = conv.groups;
-    layer.depthwise = conv.depthwise;
-    layer.transposed = conv.transposed;
-    layer.taps = int64_t{conv.kernel} * conv.kernel;
-    const auto& swept = conv.transposed ? input_shape(node) : output_shape(node);
-    layer.uses += swept[0] * swept[2] * swept[3];
-    if (conv.depthwise) {
-      join(layer.inputs, layer.outputs);
-    } else {
-      join_groups(layer.inputs, conv.groups);
-      join_groups(layer.outputs, conv.groups);
-    }
-    if (node.inputs.size() > 1) join(layer.outputs, input(node, 1));
-  }
+void keep_whole() override {
+for (const int value : node_->inputs) pin(map_.values[value]);
+}
 
-  void visit(const op::Linear& linear, const Node& node) {
-    LayerChannels& layer = use_layer(linear.layer, node);
-    const auto& shape = input_shape(node);
-    layer.taps = std::accumulate(shape.begin() + 2, shape.end(), int64_t{1}, std::multiplies<>());
-    layer.uses += shape[0];
-  }
+void filters(const Filters& filters) override {
+const auto [entry, is_new] = layer_indices_.try_emplace(owner(), map_.layers.size());
+if (is_new) map_.layers.push_back({filters, owner(), input(0), fresh(output_shapes_[0][1])});
+LayerChannels& layer = map_.layers[entry->second];
+if (!is_new) layer.uses += filters.uses;
+tie(layer.inputs, input(0));
+output() = layer.outputs;
+map_.layer_of[node_->outputs[0]] = entry->second;
+if (filters.depthwise) return tie(layer.inputs, layer.outputs);
+tie_groups(layer.inputs, filters.groups);
+tie_groups(layer.outputs, filters.groups);
+}
 
-  void visit(const op::BatchNorm& norm, const Node& node) {
-    join(map_.norms.try_emplace(norm.layer, input(node)).first->second, input(node));
-    pass_on(node);
-  }
+void follow(const std::string& name, int64_t dim) override {
+if (dim != 0 && dim != 1) refuse("{}: a tensor can follow channels only along dimension 0 or 1", node_->op->name());
+tie(map_.followers.try_emplace({owner() + "." + name, dim}, input(0)).first->second, input(0));
+}
 
-  void visit(const op::Add&, const Node& node) { combine(node); }
+void tie(const Ties& a, const Ties& b) override {
+if (a.size() != b.size()) refuse("{}: ties {} channels to {}", node_->op->name(), a.size(), b.size());
+for (size_t i = 0; i < a.size(); ++i) parents_[root(a[i])] = root(b[i]);
+}
 
-  void visit(const op::Multiply&, const Node& node) {
-    combine(node);
-    const auto producer = producers_.find(node.inputs[1]);
-    if (producer != producers_.end()) map_.layers[producer->second].gate = true;
-  }
+void tie_groups(const Ties& channels, int64_t groups) override {
+const auto size = std::ssize(channels) / groups;
+tie({channels.begin(), channels.end() - size}, {channels.begin() + size, channels.end()});
+}
 
-  void visit(const op::Concat&, const Node& node) {
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      output(node).insert(output(node).end(), input(node, i).begin(), input(node, i).end());
-    }
-  }
+void pin(const Ties& channels) override { pins_.insert(pins_.end(), channels.begin(), channels.end()); }
 
-  void visit(const op::Shuffle& shuffle, const Node& node) {
-    const Ties& in = input(node);
-    join_groups(in, shuffle.groups);
-    const size_t size = in.size() / shuffle.groups;
-    for (size_t i = 0; i < in.size(); ++i) {
-      output(node).push_back(in[i % shuffle.groups * size + i / shuffle.groups]);
-    }
-  }
+void gate(size_t i) override {
+const auto maker = map_.layer_of.find(node_->inputs.at(i));
+if (maker != map_.layer_of.end()) map_.layers[maker->second].gate = true;
+}
 
-  void visit(const op::RoiAlign&, const Node& node) {
-    for (size_t level = 1; level + 1 < node.inputs.size(); ++level) {
-      join(input(node), input(node, level));
-    }
-    pass_on(node);
-  }
+[[nodiscard]] const std::string& owner() const {
+if (node_->op->layer.empty()) refuse("{}: has tensors, so construct its Op with the module that owns them", node_->op->name());
+return node_->op->layer;
+}
 
-  void visit(const op::Activate&, const Node& node) { pass_on(node); }
-  void visit(const op::Pool&, const Node& node) { pass_on(node); }
-  void visit(const op::GlobalAveragePool&, const Node& node) { pass_on(node); }
-  void visit(const op::Upsample&, const Node& node) { pass_on(node); }
-  void visit(const op::Pad&, const Node& node) { pass_on(node); }
+/// An output that the rule said nothing of stays whole.
+void finish_node() {
+for (size_t i = 0; i < output_shapes_.size(); ++i) {
+Ties& ties = map_.values[node_->outputs[i]];
+const int64_t width = output_shapes_[i].size() < 2 ? 0 : output_shapes_[i][1];
+if (ties.empty()) pin(ties = fresh(width));
+if (std::ssize(ties) != width) {
+refuse("{}: its pruning rule gives {} channels, but its output has {}", node_->op->name(), ties.size(), width);
+}
+}
+const std::shared_ptr<const Op>& op = node_->op;
+if (op->cost(input_shapes_, output_shapes_) == 0) return;
+const auto cost = [op, inputs = input_shapes_, outputs = output_shapes_](int64_t in, int64_t out) mutable {
+if (in > 0) inputs[0][1] = in;
+if (out > 0) outputs[0][1] = out;
+return op->cost(inputs, outputs);
+};
+map_.other_work.push_back({op->layer.empty() ? op->name() : op->layer, input(0), output(), cost});
+}
 
-  // To these, a channel's place is its meaning.
-  void visit(const op::Propose&, const Node& node) { pin_inputs(node); }
-  void visit(const op::Detect&, const Node& node) { pin_inputs(node); }
-  void visit(const op::SelectClass&, const Node& node) { pin_inputs(node); }
-  void visit(const op::Classify&, const Node& node) { pin_inputs(node); }
-
-  LayerChannels& use_layer(const std::string& name, const Node& node) {
-    const auto [entry, is_new] = layer_indices_.try_emplace(name, map_.layers.size());
-    if (is_new) {
-      map_.layers.push_back(
-          {.name = name, .inputs = input(node), .outputs = fresh(output_shape(node)[1])});
-    }
-    LayerChannels& layer = map_.layers[entry->second];
-    join(layer.inputs, input(node));
-    output(node) = layer.outputs;
-    producers_[node.outputs[0]] = entry->second;
-    return layer;
-  }
-
-  void combine(const Node& node) {
-    const Ties& a = input(node, 0);
-    const Ties& b = input(node, 1);
-    // A single channel that is spread over all the others must stay.
-    if (a.size() == b.size()) {
-      join(a, b);
-    } else {
-      pin(a.size() < b.size() ? a : b);
-    }
-    output(node) = a.size() < b.size() ? b : a;
-  }
-
-  void pass_on(const Node& node) { output(node) = input(node); }
-
-  void pin_inputs(const Node& node) {
-    for (const int value : node.inputs) pin(map_.values[value]);
-  }
-
-  void pin(const Ties& channels) { pins_.insert(pins_.end(), channels.begin(), channels.end()); }
-
-  void join(const Ties& a, const Ties& b) {
-    if (a.size() != b.size()) throw std::logic_error("prune: the graph joins unlike widths");
-    for (size_t i = 0; i < a.size(); ++i) parents_[root(a[i])] = root(b[i]);
-  }
-
-  /// Groups must stay equal in size, so each loses the channels at the same places.
-  void join_groups(const Ties& channels, int groups) {
-    const auto size = static_cast<ptrdiff_t>(channels.size()) / groups;
-    join({channels.begin(), channels.end() - size}, {channels.begin() + size, channels.end()});
-  }
-
-  Ties fresh(int64_t count) {
+Ties fresh(int64_t count) {
     Ties channels(count);
     std::iota(channels.begin(), channels.end(), static_cast<int>(parents_.size()));
     parents_.insert(parents_.end(), channels.begin(), channels.end());
@@ -171,21 +128,13 @@ class Tracer {
     for (int& channel : channels) channel = root(channel);
   }
 
-  const Ties& input(const Node& node, size_t i = 0) const { return map_.values[node.inputs[i]]; }
-  Ties& output(const Node& node) { return map_.values[node.outputs[0]]; }
-  const std::vector<int64_t>& input_shape(const Node& node) const {
-    return graph_.shapes[node.inputs[0]];
-  }
-  const std::vector<int64_t>& output_shape(const Node& node) const {
-    return graph_.shapes[node.outputs[0]];
-  }
-
-  const Graph& graph_;
+  const Node* node_ = nullptr;
+Shapes input_shapes_, output_shapes_;
   ChannelMap map_;
   std::vector<int> parents_;  // A union-find forest over the channels' numbers.
   std::vector<int> pins_;
   std::map<std::string, size_t> layer_indices_;
-  std::map<int, size_t> producers_;  // The layer that made a value.
+  
 };
 
 }  // namespace

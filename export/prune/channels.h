@@ -7,24 +7,19 @@
 #include <vector>
 
 #include <maskwright/models/graph.h>
+#include <functional>
+#include <optional>
 
 namespace maskwright::pruning {
 
-/// A tie is a set of channels, anywhere in the network, that stay or go together. This lists the
-/// tie of each channel of a map.
-using Ties = std::vector<int>;
 
-/// A Conv or a Linear, with all its uses taken together.
-struct LayerChannels {
-  std::string name;
-  Ties inputs;
-  Ties outputs;
-  int groups = 1;
-  bool depthwise = false;
-  bool transposed = false;
-  bool gate = false;  // Only scales another layer's channels, so says nothing of their worth.
-  int64_t taps = 1;   // The weights that join one input to one output.
-  int64_t uses = 0;   // How often each weight is multiplied in the recorded pass.
+/// A layer with filters, with all its uses taken together. A tie is a set of channels, anywhere in
+/// the network, that stay or go together.
+struct LayerChannels : Filters {
+std::string name;
+Ties inputs;
+Ties outputs;
+bool gate = false;  // Only scales another layer's channels, so says nothing of their worth.
 
   /// The size of the weight at these widths.
   [[nodiscard]] int64_t weights(int64_t in, int64_t out) const {
@@ -32,11 +27,21 @@ struct LayerChannels {
   }
 };
 
+/// Arithmetic that grows with the widths of one input and one output.
+struct Work {
+std::string name;
+Ties inputs;
+Ties outputs;
+std::function<int64_t(int64_t in, int64_t out)> multiply_adds;
+};
+
 struct ChannelMap {
-  std::vector<Ties> values;           // By Graph value; empty for boxes, labels and the like.
-  std::vector<LayerChannels> layers;  // In the order they first ran.
-  std::map<std::string, Ties> norms;  // Each BatchNorm that stands alone.
-  std::vector<bool> pinned;           // By tie: whether it must stay.
+std::vector<Ties> values;           // By Graph value; empty for the images.
+std::vector<LayerChannels> layers;  // In the order they first ran.
+std::map<int, size_t> layer_of;     // By Graph value: the layer whose filters made it.
+std::map<std::pair<std::string, int64_t>, Ties> followers;  // By tensor and dimension.
+std::vector<Work> other_work;       // Beyond that of `layers`.
+std::vector<bool> pinned;           // By tie: whether it must stay.
 };
 
 /// Follows every channel through a recorded pass. The outputs of `excluded` layers are pinned.

@@ -42,8 +42,7 @@ std::string our_path(const std::string& name) {
 std::set<std::string> find_layers(const Graph& graph, const std::vector<std::string>& names) {
   std::set<std::string> layers;
   for (const Node& node : graph.nodes) {
-    if (const auto* conv = std::get_if<op::Conv>(&node.op)) layers.insert(conv->layer);
-    if (const auto* linear = std::get_if<op::Linear>(&node.op)) layers.insert(linear->layer);
+    if (!node.op->layer.empty()) layers.insert(node.op->layer);
   }
   std::set<std::string> found;
   for (const std::string& name : names) {

@@ -94,13 +94,16 @@ Ranking rank(const Family& family, const std::vector<double>& scores, const Prun
 class Arithmetic {
  public:
   Arithmetic(const ChannelMap& map, const std::vector<Ranking>& rankings)
-      : layers_(map.layers), touched_(rankings.size()) {
+      : layers_(map.other_work), touched_(rankings.size()) {
+for (const LayerChannels& layer : map.layers) {
+layers_.push_back({layer.name, layer.inputs, layer.outputs, [&layer](int64_t in, int64_t out) { return layer.uses * layer.weights(in, out); }});
+}
     std::vector<int> family_of(map.pinned.size(), -1);
     for (size_t family = 0; family < rankings.size(); ++family) {
       for (const int tie : rankings[family].ties) family_of[tie] = static_cast<int>(family);
     }
     for (size_t i = 0; i < layers_.size(); ++i) {
-      const LayerChannels& layer = layers_[i];
+      const Work& layer = layers_[i];
       widths_.push_back(
           {static_cast<double>(layer.inputs.size()), static_cast<double>(layer.outputs.size())});
       const auto count = [&](const Ties& ties, double Widths::*side) {
@@ -148,12 +151,10 @@ class Arithmetic {
   };
 
   [[nodiscard]] double cost(size_t layer, const Widths& widths) const {
-    return static_cast<double>(layers_[layer].uses) *
-           static_cast<double>(
-               layers_[layer].weights(std::llround(widths.in), std::llround(widths.out)));
+    return static_cast<double>(layers_[layer].multiply_adds(std::llround(widths.in), std::llround(widths.out)));
   }
 
-  const std::vector<LayerChannels>& layers_;
+  std::vector<Work> layers_;
   std::vector<Widths> widths_;                     // By layer, as they now are.
   std::vector<std::map<size_t, Widths>> touched_;  // By family and layer: channels in one tie.
 };

@@ -1,25 +1,11 @@
 #pragma once
 
-#include <map>
-#include <vector>
-
-#include <maskwright/core/model_spec.h>
-#include <maskwright/models/layers.h>
+#include <maskwright/models/neck.h>
 
 namespace maskwright {
 
-/// A feature pyramid. Its layers are `lateralL` and `outputL`, for level L.
-class Fpn : public torch::nn::Module {
- public:
-  /// channels: of the backbone's five maps.
-  Fpn(const std::vector<int64_t>& channels, const ModelSpec& spec);
-
-  /// Returns a map for each level from min_level to max_level.
-  std::vector<Tensor> forward(const std::vector<Tensor>& maps);
-
- private:
-  FpnSpec spec_;
-  std::map<int, std::shared_ptr<Conv>> laterals_, outputs_;
-};
+/// A feature pyramid. Its layers are `lateralL` and `outputL`, for level L. A level that the backbone
+/// lacks is made from the next coarser map by `growL`, or else from the next finer by pooling.
+[[nodiscard]] std::shared_ptr<Neck> make_fpn(const Backbone& backbone, const ModelSpec& spec);
 
 }  // namespace maskwright

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include <maskwright/models/rcnn/rpn.h>
-#include <maskwright/models/recorder.h>
+#include <maskwright/models/rcnn/select_boxes.h>
 
 namespace maskwright {
 namespace {
@@ -104,10 +104,7 @@ ops::ScoredBoxes Rpn::propose(const ops::Anchors& anchors, const Outputs& output
       training ? spec_.train_post_nms_top_k : spec_.test_post_nms_top_k,
       static_cast<float>(training ? spec_.train_nms_iou : spec_.test_nms_iou),
       static_cast<float>(spec_.min_size)};
-  ops::ScoredBoxes proposals = ops::propose(anchors, outputs.logits, outputs.deltas, options);
-  record_node(op::Propose{anchors.levels, options}, outputs.maps,
-              {proposals.boxes, proposals.scores});
-  return proposals;
+  return blocks::propose(anchors, outputs.logits, outputs.deltas, outputs.maps, options);
 }
 
 ops::ConvWeights Rpn::joined_predictors() const {

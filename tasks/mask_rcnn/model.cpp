@@ -11,9 +11,9 @@ class Network : public TaskModel {
     return std::make_shared<MaskRcnn>(spec, classes);
   }
 
-  std::function<Tensors(const Tensors&)> objective(Model& model, Model* teacher) const override {
+  Pass pass(Model& model, Model* teacher) const override {
     return [&detector = dynamic_cast<MaskRcnn&>(model), tutor = dynamic_cast<MaskRcnn*>(teacher)](
-               const Tensors& batch) { return mask_rcnn_pass(detector, batch, tutor).losses; };
+               const Tensors& batch) { return mask_rcnn_pass(detector, batch, tutor); };
   }
 };
 

@@ -7,7 +7,7 @@
 #include <maskwright/core/ops/roi_align.h>
 #include <maskwright/core/ops/tensors.h>
 #include <maskwright/export/onnx/layers.h>
-#include <maskwright/export/onnx/roi_align.h>
+#include <maskwright/models/rcnn/pool_boxes.h>
 #include <maskwright/runtime/onnx/session.h>
 #include <maskwright/runtime/onnx_predictor.h>
 #include <maskwright/tests/support/catch.h>

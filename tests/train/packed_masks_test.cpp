@@ -2,7 +2,7 @@
 
 #include <maskwright/core/ops/graph/step_runner.h>
 #include <maskwright/losses/detection.h>
-#include <maskwright/tasks/mask_rcnn/packed_masks.h>
+#include <maskwright/tasks/mask_rcnn/packing.h>
 #include <maskwright/tests/support/tensors.h>
 #include <maskwright/train/optimizer.h>
 

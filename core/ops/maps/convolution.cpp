@@ -75,7 +75,9 @@ Tensor activate(const Tensor& x, Activation activation) {
       return at::silu(x);
     case Activation::kSigmoid:
       return at::sigmoid(x);
-    case Activation::kNone:
+    case Activation::kGelu:
+return at::gelu(x);
+case Activation::kNone:
       break;
   }
   return x;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <maskwright/core/onnx/selection.h>
-#include <maskwright/export/onnx/detection.h>
+#include <maskwright/models/rcnn/select_boxes.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -89,10 +89,9 @@ int64_t anchor_count(const Shaped& logits) {
 
 }  // namespace
 
-Values lower_propose(Builder& b, const op::Propose& op, std::span<const Shaped> inputs,
+Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels, const ProposalOptions& options, std::span<const Shaped> inputs,
                      int64_t count, NmsKind nms) {
-  const ProposalOptions& options = op.options;
-  const int64_t levels = std::ssize(op.anchors);
+  const int64_t levels = std::ssize(anchor_levels);
   const int64_t images = inputs[0].shape[0];
 
   // Every level gets the same number of slots, so that one NMS serves all levels and images.
@@ -111,7 +110,7 @@ Values lower_propose(Builder& b, const op::Propose& op, std::span<const Shaped> 
     level_scores.push_back(ranked.scores);
     level_indices.push_back(b.op("Add", {ranked.indices, b.index(anchors)}));
     level_deltas.push_back(by_anchor(b, inputs[levels + level]));
-    append_anchors(table, op.anchors[level], logits.shape);
+    append_anchors(table, anchor_levels[level], logits.shape);
     anchors += anchor_count(logits);
   }
   const Value scores = b.reshape(b.concat(level_scores, 1), {-1});
@@ -133,9 +132,8 @@ Values lower_propose(Builder& b, const op::Propose& op, std::span<const Shaped> 
   return {best.boxes, best.scores};
 }
 
-Values lower_detect(Builder& b, const op::Detect& op, std::span<const Shaped> inputs, int64_t count,
+Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const Shaped> inputs, int64_t count,
                     NmsKind nms) {
-  const DetectionOptions& options = op.options;
   const int64_t images = inputs[0].shape[0];
   const int64_t classes = inputs[2].shape[1] - 1;
   const int64_t pairs = inputs[0].shape[1] * classes;
@@ -178,4 +176,53 @@ Values lower_detect(Builder& b, const op::Detect& op, std::span<const Shaped> in
           b.op("Where", {best.used, best_labels, b.index(0)})};
 }
 
+namespace {
+
+std::vector<Shaped> inputs_of(const OnnxStep& step) {
+std::vector<Shaped> all;
+for (size_t i = 0; i < step.inputs.size(); ++i) all.push_back({step.input(i), step.inputs[i].shape});
+return all;
+}
+
+struct Propose : Op {
+Propose(std::vector<AnchorLevel> anchors, const ProposalOptions& options) : anchors(std::move(anchors)), options(options) {}
+
+Values to_onnx(const OnnxStep& step) const override {
+return lower_propose(step.graph, anchors, options, inputs_of(step), step.output_shapes[0][1], step.shared.nms);
+}
+Role role() const override { return Role::kDecision; }
+
+std::vector<AnchorLevel> anchors;
+ProposalOptions options;
+};
+
+struct Detect : Op {
+explicit Detect(const DetectionOptions& options) : options(options) {}
+
+Values to_onnx(const OnnxStep& step) const override {
+return lower_detect(step.graph, options, inputs_of(step), step.output_shapes[0][1], step.shared.nms);
+}
+Role role() const override { return Role::kDecision; }
+
+DetectionOptions options;
+};
+
+}  // namespace
+
 }  // namespace maskwright::exporting
+
+namespace maskwright {
+
+ops::ScoredBoxes blocks::propose(const ops::Anchors& anchors, const Tensor& logits, const Tensor& deltas, const std::vector<Tensor>& maps, const ProposalOptions& options) {
+ops::ScoredBoxes proposals = ops::propose(anchors, logits, deltas, options);
+record_op(std::make_shared<exporting::Propose>(anchors.levels, options), maps, {proposals.boxes, proposals.scores});
+return proposals;
+}
+
+ops::ScoredBoxes blocks::detect(const ops::ScoredBoxes& proposals, const Tensor& logits, const Tensor& deltas, const DetectionOptions& options) {
+ops::ScoredBoxes found = ops::detect(proposals, logits, deltas, options);
+record_op(std::make_shared<exporting::Detect>(options), {proposals.boxes, proposals.scores, logits, deltas}, {found.boxes, found.scores, found.labels});
+return found;
+}
+
+}  // namespace maskwright
