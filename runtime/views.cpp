@@ -105,6 +105,12 @@ Detections detections_of(const Arrays& outputs, int64_t n, const InputView& view
       detection.mask =
           compress_runs(paste_mask(logits, static_cast<int>(side), whole, placement.image).counts);
     }
+    for (const auto& [name, array] : outputs) {
+      if (name == "boxes" || name == "scores" || name == "labels" || name == "masks") continue;
+      const size_t length = array.size() / scores.size();
+      const auto numbers = array.as<const float>().subspan(i * length, length);
+      detection.extras[name] = {numbers.begin(), numbers.end()};
+    }
     found.push_back(std::move(detection));
   }
   return found;

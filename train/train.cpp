@@ -1,6 +1,10 @@
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
+
+#include <maskwright/export/onnx/lower.h>
+#include <maskwright/export/onnx/task_export.h>
+#include <maskwright/models/freeze.h>
 #ifdef MASKWRIGHT_CUDA
 #include <ATen/cuda/CUDAContextLight.h>
 #endif
@@ -9,7 +13,6 @@
 
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/onnx/rules.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/core/ops/settings.h>
 #include <maskwright/models/recorder.h>
@@ -91,9 +94,31 @@ std::shared_ptr<Model> load_teacher(const Plan& plan) {
 
 /// Says before step 1 what would keep the model from being pruned or exported.
 void check_deployable(Model& model) {
-  (void)record(model);
-  for (const std::string& limit : exporting::tensorrt_limits_passed(model.spec))
+  if (!model.spec.train.exportable) return try_out(model);
+  exporting::rehearse(record(model), model.spec);
+  for (const std::string& limit : task<TaskExport>(model.spec).limits_passed(model.spec))
     log_warning("{}", limit);
+}
+
+void warn_of_unfrozen(const Model& model) {
+  for (const std::string& name : missing_blocks(model)) {
+    log_warning("model.freeze_blocks: {} has no submodule `{}`, so that block is not frozen",
+                model.spec.model.backbone, name);
+  }
+}
+
+/// A checkpoint cannot hold a program's losses, only that there were some.
+void take_losses(Plan& plan, const TrainOptions& options) {
+  const bool own = static_cast<bool>(options.losses);
+  if (plan.resumed && own != plan.state.own_losses && !is_finished(plan)) {
+    refuse(
+        "{}: this run trained {} TrainOptions::losses, and must go on so; to change that, train "
+        "into another folder, with model.pretrained={}",
+        plan.folder.path.string(), own ? "without" : "with a program's",
+        plan.resumed->file.string());
+  }
+  plan.state.own_losses = own;
+  plan.change_losses = options.losses;
 }
 
 void announce(const Plan& plan, at::Device device, const Ranks& ranks) {
@@ -122,7 +147,9 @@ void train_plan(Plan& plan, at::Device device, Group& group, Monitor* monitor) {
       if (first != (group.ranks().local_rank == 0)) return;
       model = make_model(plan);
       teacher = load_teacher(plan);
-      if (monitor != nullptr && !plan.resumed) check_deployable(*model);
+      if (monitor == nullptr || plan.resumed) return;
+      check_deployable(*model);
+      warn_of_unfrozen(*model);
     });
   }
   if (monitor != nullptr) plan.folder.write_spec(plan.spec);
@@ -166,6 +193,7 @@ TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Rank
   Plan plan;
   together(group, [&] {
     plan = make_plan(spec, folder, {device.is_cuda(), ranks.size, gpu_memory(device)});
+    take_losses(plan, options);
   });
   check_ranks_agree(plan, group);
   plan.handle_signals = options.handle_signals;
@@ -215,8 +243,10 @@ TrainResult train(const Spec& spec, const TrainOptions& options) {
   }
   if (ranks.size > 1 || options.gpus <= 1) return train_rank(spec, options, ranks);
   if (!options.start_ranks) {
-    refuse("{} GPUs need a process each, and this program does not start them; use a launcher such as torchrun",
-           options.gpus);
+    refuse(
+        "{} GPUs need a process each, and this program does not start them; use a launcher such as "
+        "torchrun",
+        options.gpus);
   }
   const LocalRanks local(options.gpus);
   return train_rank(spec, options, local.ranks());

@@ -10,6 +10,8 @@
 
 namespace maskwright {
 
+struct TrainStep;
+
 struct TrainOptions {
   std::filesystem::path run_dir;  // A folder that already holds this run is resumed.
   // Above 1, this process becomes rank 0 and starts the program again, with the same arguments, for
@@ -22,6 +24,10 @@ struct TrainOptions {
   // false never starts the program again: `gpus` above 1 is then refused, unless a launcher such as
   // torchrun has started the ranks.
   bool start_ranks = true;
+  // May replace, add or remove a pass's losses (models/train_step.h), for `val_loss` too. On a GPU
+  // what it queues is captured once and replayed, so it must keep to fixed shapes and read nothing
+  // back.
+  std::function<void(TrainStep&)> losses;
 };
 
 struct TrainResult {

@@ -108,6 +108,7 @@ Instances view_objects(const Dataset& dataset, const ImageRecord& image, const V
     Instance instance{whole & cv::Rect2d(view.visible),
                       object.crowd ? kCrowdLabel : object.category + 1};
     if (instance.box.empty()) continue;
+    instance.attributes = object.attributes;
     set_outline(instance, object.outline, dataset.outlines, view);
     constexpr double kRounding = 1e-3;
     if (whole.width - instance.box.width > kRounding ||

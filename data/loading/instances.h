@@ -17,6 +17,7 @@ struct Instance {
   int32_t label = 0;  // As in a batch.
   MaskHeader header;  // But for `offset` and `words`.
   std::vector<uint32_t> words;
+  decltype(Object::attributes) attributes{};
 };
 
 using Instances = std::vector<Instance>;

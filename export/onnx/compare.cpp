@@ -101,6 +101,13 @@ void Comparison::add_detections(const Arrays& reference, const Arrays& other) {
       widen(mask_, ours, theirs);
       agrees = agrees && changed_share(ours, theirs) <= tolerance_.mask;
     }
+    for (const auto& [name, array] : reference) {
+      if (name == "boxes" || name == "scores" || name == "labels" || name == "masks") continue;
+      const auto [ours, theirs] = both(name);
+      agrees = agrees && std::ranges::equal(ours, theirs, [&](float a, float b) {
+                 return std::abs(a - b) <= tolerance_.mask * std::max(std::abs(a), 1.0F);
+               });
+    }
     count(std::max(scores[i], other_scores[partner]), agrees);
   }
   for (int64_t j = 0; j < slots; ++j) {

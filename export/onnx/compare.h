@@ -14,7 +14,7 @@ struct Tolerance {
   float least_score;  // Near a tie, rounding decides; so only surer detections and pixels count.
   float iou;          // Partners overlap at least so much,
   float score;        // differ in score by no more than this,
-  float mask;         // and in no more than this share of their masks.
+  float mask;  // and in no more than this share of their masks, or of a further output's size.
   double detections;  // The share of the counted detections, by score, that may still disagree.
   double pixels;      // The same for the counted pixels of each class.
 };

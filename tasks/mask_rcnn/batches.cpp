@@ -85,6 +85,10 @@ class ObjectFiller : public BatchFiller {
             .as<MaskHeader>();
     const auto words = add("mask_words", DType::kInt32, {capacity}).as<uint32_t>();
 
+    const int64_t named = std::ssize(spec_.data.attributes);
+    const auto attributes =
+        named > 0 ? add("attributes", DType::kFloat32, {count, object_slots_, named}).as<float>()
+                  : std::span<float>();
     int32_t offset = 0;
     for (int64_t entry = 0; entry < count; ++entry) {
       int64_t slot = entry * object_slots_;
@@ -92,6 +96,7 @@ class ObjectFiller : public BatchFiller {
         const cv::Rect2d& box = instance.box;
         boxes[slot] = cv::Vec4d(box.x, box.y, box.br().x, box.br().y);
         labels[slot] = instance.label;
+        std::copy_n(instance.attributes.begin(), named, attributes.begin() + slot * named);
         if (has_target(instance)) {
           headers[slot] = instance.header;
           headers[slot].offset = offset;

@@ -50,6 +50,10 @@ class Outputs : public TaskOutputs {
     if (spec.model.include_mask) {
       prediction["masks"] = own_planes(outputs.at(exporting::kMasksOutput), prediction["labels"]);
     }
+    for (const auto& [name, array] : outputs) {
+      if (name != exporting::kDetectionsOutput && name != exporting::kMasksOutput)
+        prediction[name] = array;
+    }
     return prediction;
   }
 };

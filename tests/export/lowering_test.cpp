@@ -6,59 +6,18 @@
 #include <maskwright/core/ops/detection/boxes.h>
 #include <maskwright/core/ops/roi_align.h>
 #include <maskwright/core/ops/tensors.h>
-#include <maskwright/export/onnx/layers.h>
 #include <maskwright/models/rcnn/pool_boxes.h>
+#include <maskwright/models/rcnn/select_boxes.h>
 #include <maskwright/runtime/onnx/session.h>
 #include <maskwright/runtime/onnx_predictor.h>
 #include <maskwright/tests/support/catch.h>
+#include <maskwright/tests/support/onnx_trial.h>
 
 namespace maskwright::exporting {
 namespace {
 
 constexpr int kHeight = 480;  // Level 6 has an odd width, and its last row is half outside.
 constexpr int kWidth = 704;
-
-bool skipped() {
-  if (!has_onnx_runtime()) testing::skip("ONNX Runtime");
-  return !has_onnx_runtime();
-}
-
-/// A graph whose inputs are constants.
-class Trial {
- public:
-  Shaped add(const Tensor& tensor) {
-    return {b.weights(to_array(tensor), Type::kFloat), tensor.sizes().vec()};
-  }
-
-  std::vector<Shaped> add(const std::vector<Tensor>& tensors) {
-    std::vector<Shaped> all;
-    for (const Tensor& tensor : tensors) all.push_back(add(tensor));
-    return all;
-  }
-
-  void expect(const Value& value, const Tensor& tensor, double tolerance) {
-    const std::string name = "output" + std::to_string(expected_.size());
-    b.output(name, b.cast(value, Type::kFloat), tensor.sizes().vec());
-    expected_[name] = {tensor.to(at::kFloat), tolerance};
-  }
-
-  void run() {
-    b.input("unused", {1});
-    REQUIRE(broken_rules(b.model()).empty());
-    const auto session = open_session(b.finish({}), "trial.onnx");
-    for (const auto& [name, array] : session->run("unused", Array::zeros(DType::kFloat32, {1}))) {
-      const auto& [tensor, tolerance] = expected_.at(name);
-      CAPTURE(name);
-      REQUIRE(array.shape == tensor.sizes().vec());
-      CHECK((to_tensor(array) - tensor).abs().max().item<double>() <= tolerance);
-    }
-  }
-
-  Builder b{17};
-
- private:
-  std::map<std::string, std::pair<Tensor, double>> expected_;
-};
 
 std::vector<Tensor> pyramid(int min_level, int levels, int64_t channels) {
   std::vector<Tensor> maps;
@@ -104,11 +63,12 @@ TEST_CASE("Propose chooses the same boxes in the same order") {
   const auto [before, after] = GENERATE(table<int, int>({{300, 100}, {20, 200}, {3900, 3900}}));
   CAPTURE(before, after);
   at::manual_seed(2);
-  op::Propose op{.options = {kHeight, kWidth, before, after, 0.6F, 4}};
+  const ProposalOptions options{kHeight, kWidth, before, after, 0.6F, 4};
+  std::vector<AnchorLevel> anchors;
   for (const float stride : {16.0F, 32.0F, 64.0F}) {
-    op.anchors.push_back({static_cast<int>(stride),
-                          0.5F,
-                          {{4 * stride, 4 * stride}, {stride, 6 * stride}, {6 * stride, stride}}});
+    anchors.push_back({static_cast<int>(stride),
+                       0.5F,
+                       {{4 * stride, 4 * stride}, {stride, 6 * stride}, {6 * stride, stride}}});
   }
   std::vector<Tensor> logits = pyramid(4, 3, 3);
   for (Tensor& map : logits) map = coarse(map);
@@ -118,12 +78,13 @@ TEST_CASE("Propose chooses the same boxes in the same order") {
     for (Tensor& map : maps) map = map.permute({0, 2, 3, 1}).flatten(1);
     return at::cat(maps, 1);
   };
-  const auto expected = ops::propose(ops::make_anchors(op.anchors, logits), by_anchor(logits),
-                                     by_anchor(deltas).view({2, -1, 4}), op.options);
+  const auto expected = ops::propose(ops::make_anchors(anchors, logits), by_anchor(logits),
+                                     by_anchor(deltas).view({2, -1, 4}), options);
 
   Trial trial;
   logits.insert(logits.end(), deltas.begin(), deltas.end());
-  const Values made = lower_propose(trial.b, op, trial.add(logits), after, NmsKind::kStandard);
+  const Values made =
+      lower_propose(trial.b, anchors, options, trial.add(logits), after, NmsKind::kStandard);
   trial.expect(made[0], expected.boxes, 1e-2);
   trial.expect(made[1], expected.scores.clamp_min(kEmptyScore), 0);
   trial.run();
@@ -136,61 +97,24 @@ TEST_CASE("Detect finds the same objects, and none in an image without proposals
   CAPTURE(classes, before, most);
   at::manual_seed(3);
   constexpr int64_t kProposals = 60;
-  const op::Detect op{{kHeight, kWidth, {10, 8, 5, 4}, 0.1F, before, 0.3F, most}};
+  const DetectionOptions options{kHeight, kWidth, {10, 8, 5, 4}, 0.1F, before, 0.3F, most};
   const ops::ScoredBoxes proposals{random_boxes(kProposals), at::randn({2, kProposals}), {}};
   proposals.scores[0].slice(0, 50).fill_(-INFINITY);
   proposals.scores[1].fill_(-INFINITY);
   // Whole rows repeat, which ties their scores.
   const Tensor logits = at::randn({kProposals / 3, classes + 1}).mul(2).repeat({6, 1});
   const Tensor deltas = at::randn({2 * kProposals, 4 * (classes + 1)}) * 3;
-  const auto expected = ops::detect(proposals, logits, deltas, op.options);
+  const auto expected = ops::detect(proposals, logits, deltas, options);
   REQUIRE(expected.labels[0].count_nonzero().item<int>() >= 15);
   REQUIRE(expected.labels[1].count_nonzero().item<int>() == 0);
 
   Trial trial;
   const auto inputs =
       trial.add({proposals.boxes, proposals.scores.clamp_min(kEmptyScore), logits, deltas});
-  const Values made = lower_detect(trial.b, op, inputs, most, NmsKind::kStandard);
+  const Values made = lower_detect(trial.b, options, inputs, most, NmsKind::kStandard);
   trial.expect(made[0], expected.boxes, 1e-2);
   trial.expect(made[1], expected.scores, 1e-6);
   trial.expect(made[2], expected.labels, 0);
-  trial.run();
-}
-
-TEST_CASE("the blocks of maps compute what LibTorch computes") {
-  if (skipped()) return;
-  at::manual_seed(4);
-  const Tensor x = at::randn({2, 6, 9, 7});
-  Trial trial;
-  const std::vector<Shaped> inputs = trial.add({x, x.mean({2, 3}, true)});
-  const auto check = [&](const auto& op, const Tensor& expected, size_t count = 1,
-                         const Tensor& weight = {}, const Tensor& bias = {}) {
-    LayerWeights weights;
-    if (weight.defined()) weights = {to_array(weight), to_array(bias)};
-    trial.expect(lower_layer(trial.b, op, {std::span(inputs).first(count), &weights}), expected,
-                 1e-4);
-  };
-  const Tensor bias = at::randn({6});
-  const Tensor grouped = at::randn({6, 2, 3, 3});
-  check(op::Conv{.kernel = 3, .stride = 2, .padding = 2, .dilation = 2, .groups = 3},
-        at::conv2d(x, grouped, bias, 2, 2, 2, 3), 1, grouped, bias);
-  const Tensor thin = at::randn({6, 1, 3, 3});
-  check(op::Conv{.kernel = 3, .groups = 8, .depthwise = true, .activation = Activation::kSilu},
-        at::silu(at::conv2d(x, thin, bias, 1, at::IntArrayRef{0}, 1, 6)), 1, thin, bias);
-  const Tensor up = at::randn({6, 6, 4, 4});
-  check(op::Conv{.kernel = 4, .stride = 2, .padding = 1, .transposed = true},
-        at::conv_transpose2d(x, up, bias, 2, 1), 1, up, bias);
-  check(op::BatchNorm{.activation = Activation::kSigmoid},
-        at::sigmoid(x * 2 + bias.view({6, 1, 1})), 1, at::full({6}, 2.0), bias);
-  check(op::Add{}, x + x.mean({2, 3}, true), 2);
-  check(op::Multiply{}, x * x.mean({2, 3}, true), 2);
-  check(op::Pool{op::Pool::Kind::kMax, 3, 2, 1}, at::max_pool2d(x, 3, 2, 1));
-  check(op::Pool{op::Pool::Kind::kAverage, 3, 2, 1}, at::avg_pool2d(x, 3, 2, 1));
-  check(op::GlobalAveragePool{}, x.mean({2, 3}, true));
-  check(op::Upsample{3, false}, at::upsample_nearest2d(x, {27, 21}));
-  check(op::Upsample{2, true}, at::upsample_bilinear2d(x, {18, 14}, false));
-  check(op::Pad{{1, -2, -3, 4}}, at::constant_pad_nd(x, {1, -2, -3, 4}));
-  check(op::Shuffle{2}, at::channel_shuffle(x, 2));
   trial.run();
 }
 

@@ -6,15 +6,34 @@ namespace {
 
 using Places = std::vector<int64_t>;
 
+struct Sum : Op {
+  void prune(Channels& channels) const override {
+    channels.tie(channels.input(0), channels.input(1));
+    channels.pass();
+  }
+};
+
+std::shared_ptr<Op> conv(const std::string& layer) {
+  struct Pointwise : Op {
+    void prune(Channels& channels) const override {
+      const auto& shape = channels.output_shapes()[0];
+      channels.filters({.uses = shape[2] * shape[3]});
+    }
+  };
+  const auto op = std::make_shared<Pointwise>();
+  op->layer = layer;
+  return op;
+}
+
 /// Layers a and b of six channels meet in an add, which an output layer reads.
 ChannelMap two_tied_layers() {
   const std::vector<int64_t> wide{1, 6, 4, 4};
   const Graph graph{.shapes = {{1, 4, 4, 3}, {1, 3, 4, 4}, wide, wide, wide, {1, 2, 4, 4}},
-                    .nodes = {{op::Normalize{}, {0}, {1}},
-                              {op::Conv{.layer = "a"}, {1}, {2}},
-                              {op::Conv{.layer = "b"}, {1}, {3}},
-                              {op::Add{}, {2, 3}, {4}},
-                              {op::Conv{.layer = "out"}, {4}, {5}}},
+                    .nodes = {{std::make_shared<Op>(), {0}, {1}},
+                              {conv("a"), {1}, {2}},
+                              {conv("b"), {1}, {3}},
+                              {std::make_shared<Sum>(), {2, 3}, {4}},
+                              {conv("out"), {4}, {5}}},
                     .outputs = {{"out", 5}}};
   return trace_channels(graph, {});
 }
@@ -55,10 +74,10 @@ TEST_CASE("TAO's pruning controls keep the channels worked out by hand") {
 TEST_CASE("--keep takes dead channels first, and then cuts where the arithmetic is") {
   const Graph graph{
       .shapes = {{1, 64, 64, 3}, {1, 3, 64, 64}, {1, 8, 64, 64}, {1, 8, 8, 8}, {1, 8, 8, 8}},
-      .nodes = {{op::Normalize{}, {0}, {1}},
-                {op::Conv{.layer = "costly"}, {1}, {2}},
-                {op::Conv{.layer = "cheap", .stride = 8}, {2}, {3}},
-                {op::Conv{.layer = "out"}, {3}, {4}}},
+      .nodes = {{std::make_shared<Op>(), {0}, {1}},
+                {conv("costly"), {1}, {2}},
+                {conv("cheap"), {2}, {3}},
+                {conv("out"), {3}, {4}}},
       .outputs = {{"out", 4}}};
   const ChannelMap map = trace_channels(graph, {});
   const std::vector<double> even(8, 1);
@@ -69,10 +88,11 @@ TEST_CASE("--keep takes dead channels first, and then cuts where the arithmetic 
 }
 
 TEST_CASE("--keep thins a chain of like layers evenly") {
-  Graph graph{.shapes = {{1, 4, 4, 3}, {1, 256, 4, 4}}, .nodes = {{op::Normalize{}, {0}, {1}}}};
+  Graph graph{.shapes = {{1, 4, 4, 3}, {1, 256, 4, 4}},
+              .nodes = {{std::make_shared<Op>(), {0}, {1}}}};
   for (int value = 1; value <= 6; ++value) {
     graph.shapes.push_back(graph.shapes.back());
-    graph.nodes.push_back({op::Conv{.layer = std::to_string(value)}, {value}, {value + 1}});
+    graph.nodes.push_back({conv(std::to_string(value)), {value}, {value + 1}});
   }
   graph.outputs = {{"out", 7}};
   const ChannelMap map = trace_channels(graph, {});

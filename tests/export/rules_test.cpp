@@ -5,6 +5,7 @@
 #include <maskwright/core/onnx/rules.h>
 #include <maskwright/export/export.h>
 #include <maskwright/export/onnx/histogram.h>
+#include <maskwright/export/onnx/task_export.h>
 #include <maskwright/tests/support/catch.h>
 
 namespace maskwright::exporting {
@@ -42,10 +43,10 @@ TEST_CASE("a graph that TensorRT would refuse is caught") {
 
 TEST_CASE("a spec that passes a limit is named") {
   Spec spec;
-  CHECK(exporting::tensorrt_limits_passed(spec).empty());
+  CHECK(task<TaskExport>(spec).limits_passed(spec).empty());
   spec.model.rpn.train_pre_nms_top_k = 12000;  // Training's counts are not exported.
   spec.model.rpn.test_pre_nms_top_k = 6000;
-  const auto passed = exporting::tensorrt_limits_passed(spec);
+  const auto passed = task<TaskExport>(spec).limits_passed(spec);
   REQUIRE(passed.size() == 1);
   CHECK_THAT(passed[0], Contains("model.rpn.test_pre_nms_top_k is 6000") && Contains("3840"));
 }

@@ -17,12 +17,12 @@ Tensors run(const Checkpoint& checkpoint, const Tensors& batch) {
   }
   if (!checkpoint.spec.train.steps) return found;
   model->train();
-  const MaskRcnnPass pass = mask_rcnn_pass(*model, batch, nullptr);
-  found["anchor_indices"] = pass.anchors.indices;
-  found["anchor_labels"] = pass.anchors.labels;
-  found["roi_boxes"] = pass.rois.boxes;
-  found["roi_labels"] = pass.rois.labels;
-  if (model->mask_head) found["mask_targets"] = pass.masks.masks;
+  const TrainStep pass = mask_rcnn_pass(*model, batch, nullptr);
+  found["anchor_indices"] = pass.heads.at("rpn").targets.at("indices");
+  found["anchor_labels"] = pass.heads.at("rpn").targets.at("labels");
+  found["roi_boxes"] = pass.heads.at("box_head").rois.boxes;
+  found["roi_labels"] = pass.heads.at("box_head").targets.at("labels");
+  if (model->mask_head) found["mask_targets"] = pass.heads.at("mask_head").targets.at("masks");
   Tensor total = at::zeros({});
   for (const auto& [name, loss] : pass.losses) {
     found["loss/" + name] = loss;

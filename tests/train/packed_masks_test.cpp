@@ -2,6 +2,7 @@
 
 #include <maskwright/core/ops/graph/step_runner.h>
 #include <maskwright/losses/detection.h>
+#include <maskwright/models/rcnn/heads.h>
 #include <maskwright/tasks/mask_rcnn/packing.h>
 #include <maskwright/tests/support/tensors.h>
 #include <maskwright/train/optimizer.h>
@@ -22,7 +23,9 @@ TEST_CASE("the packed mask loss is the dense one, however many slots are in use"
 
   for (const Placement& place : placements()) {
     at::manual_seed(0);
-    MaskHead head(spec, 2);
+    spec.mask_head.loss_weight = kWeight;
+    const auto made = make_mask_head(spec, 2);
+    RoiHead& head = *made;
     head.named_parameters()["logits.weight"].detach().normal_();
     head.to(place.device);
     const Optimizer optimizer(head, {}, false);
@@ -36,9 +39,11 @@ TEST_CASE("the packed mask loss is the dense one, however many slots are in use"
       const Tensor x = features.detach().requires_grad_();
       const Tensor gradient = at::full({}, kGradient, masks.options());
       const Packing packing = pack(valid);
-      const Tensor loss = packed ? packed_mask_loss(head, x.index_select(0, packing.slots), packing,
-                                                    labels, {masks, valid}, kWeight, gradient)
-                                 : binary_loss(head.forward(x, labels), masks, valid) * kWeight;
+      const HeadStep step{.targets = {{"masks", masks}},
+                          .rois = {.labels = labels, .valid = valid}};
+      const Tensor loss =
+          packed ? packed_loss(head, x.index_select(0, packing.slots), packing, step, gradient)
+                 : binary_loss(head.forward(x, step.rois).at("logits"), masks, valid) * kWeight;
       loss.backward(gradient);
       return Tensors{{"loss", loss.detach().view({1})},
                      {"features", at::where(valid.view({-1, 1, 1, 1}), x.grad(), 0).flatten()},

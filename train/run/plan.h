@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <maskwright/data/dataset.h>
@@ -8,6 +9,8 @@
 #include <maskwright/train/run/run_state.h>
 
 namespace maskwright {
+
+struct TrainStep;
 
 /// All that is settled before a model is built.
 struct Plan {
@@ -19,6 +22,7 @@ struct Plan {
   RunState state;
   std::optional<RunFolder::Saved> resumed;
   bool handle_signals = true;
+  std::function<void(TrainStep&)> change_losses;  // May be empty.
 };
 
 /// Reads the data and the folder's last checkpoint, chooses the defaults or takes up those of the

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/random.h>
 #include <maskwright/core/text.h>
@@ -10,7 +11,6 @@
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/train/run/run_state.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
@@ -100,9 +100,12 @@ void store_state(const RunState& state, Checkpoint& checkpoint) {
   std::string note;
   JsonWriter json(note, kCompactJson);
   json.object().member("version", kStateVersion).member("unscored", state.unscored);
+  json.member("own_losses", state.own_losses);
   each_plain_member(state, [&](const char* name, const auto& value) { json.member(name, value); });
-  json.member("train_fingerprint", state.train_data.outline).member("train_labels", state.train_data.labels);
-  json.member("val_fingerprint", state.val_data.outline).member("val_labels", state.val_data.labels);
+  json.member("train_fingerprint", state.train_data.outline)
+      .member("train_labels", state.train_data.labels);
+  json.member("val_fingerprint", state.val_data.outline)
+      .member("val_labels", state.val_data.labels);
   if (state.best_score) json.member("best_score", *state.best_score);
   if (state.score_to_beat) json.member("score_to_beat", *state.score_to_beat);
   json.end();
@@ -132,6 +135,7 @@ std::optional<RunState> noted_state(const Checkpoint& checkpoint,
     RunState state;
     each_plain_member(state, [&](const char* name, auto& value) { json.at(name).get_to(value); });
     state.unscored = json.value("unscored", false);
+    state.own_losses = json.value("own_losses", false);
     state.train_data = {json.at("train_fingerprint"), json.value("train_labels", uint64_t{0})};
     state.val_data = {json.at("val_fingerprint"), json.value("val_labels", uint64_t{0})};
     if (json.contains("best_score")) state.best_score = json["best_score"].get<double>();

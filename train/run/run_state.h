@@ -35,6 +35,8 @@ struct RunState {
 
   bool unscored = false;  // This step's evaluation is due and has not ended.
 
+  bool own_losses = false;  // A program changed the losses.
+
   // Scores are the chosen metric, negated where less is better.
   std::optional<double> best_score;
   int64_t best_step = 0;
