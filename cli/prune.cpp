@@ -1,10 +1,10 @@
 #include <memory>
 
-#include <maskwright/runtime/open_model.h>
 #include <maskwright/cli/prune.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
+#include <maskwright/runtime/open_model.h>
 
 namespace maskwright::cli {
 namespace {

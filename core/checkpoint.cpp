@@ -3,11 +3,11 @@
 #include <charconv>
 
 #include <maskwright/core/checkpoint.h>
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/text.h>
-#include <maskwright/core/io/json_writer.h>
 
 // The metadata of a checkpoint:
 //   maskwright_version  the format's version

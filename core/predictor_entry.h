@@ -5,5 +5,5 @@
 
 /// `make_predictor` under a plain name. libmaskwright defines it, and the runtime, which has no
 /// LibTorch, looks it up. The caller owns the result.
-extern "C" maskwright::Predictor* maskwright_make_predictor(const maskwright::Checkpoint& checkpoint,
-                                                            int batch_size);
+extern "C" maskwright::Predictor* maskwright_make_predictor(
+    const maskwright::Checkpoint& checkpoint, int batch_size);

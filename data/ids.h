@@ -14,6 +14,4 @@ namespace maskwright {
 /// Numbers by value, then other ids as text.
 [[nodiscard]] bool id_less(const Id& a, const Id& b);
 
-
-
 }  // namespace maskwright

@@ -4,11 +4,11 @@
 #include <set>
 
 #include <maskwright/core/io/files.h>
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/task.h>
 #include <maskwright/core/text.h>
 #include <maskwright/eval/evaluation.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
@@ -117,7 +117,8 @@ void write_figures(const std::filesystem::path& file, const Evaluation& evaluati
   write_per_class(json.key("per_class"), evaluation);
   if (const Confusion& confusion = evaluation.confusion; confusion.classes > 0) {
     json.key("confusion").list(JsonLayout::kLines);
-    for (auto row = confusion.counts.begin(); row != confusion.counts.end(); row += confusion.classes) {
+    for (auto row = confusion.counts.begin(); row != confusion.counts.end();
+         row += confusion.classes) {
       json.value(std::span(row, row + confusion.classes));
     }
     json.end();

@@ -1,21 +1,24 @@
 
 #include <algorithm>
+#include <array>
 
 #include <maskwright/core/io/files.h>
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/threads.h>
 #include <maskwright/eval/results.h>
-#include <maskwright/core/io/json_writer.h>
-#include <array>
 
 namespace maskwright {
 namespace {
 
 void write_result(JsonWriter& json, const Detection& detection, const Dataset& dataset,
-                   bool file_names) {
+                  bool file_names) {
   const ImageRecord& image = dataset.images[detection.image];
   const Box& box = detection.box;
-  json.object().member("image_id", image.id).member("category_id", dataset.classes[detection.category].id);
-  json.member("bbox", std::array{box.x, box.y, box.width, box.height}).member("score", detection.score);
+  json.object()
+      .member("image_id", image.id)
+      .member("category_id", dataset.classes[detection.category].id);
+  json.member("bbox", std::array{box.x, box.y, box.width, box.height})
+      .member("score", detection.score);
   if (file_names) json.member("file_name", image.name);
   if (!detection.mask.empty()) {
     json.key("segmentation").object().member("size", std::array{image.height, image.width});

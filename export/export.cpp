@@ -7,11 +7,11 @@
 #include <maskwright/export/onnx/compare.h>
 #include <maskwright/export/onnx/lower.h>
 #include <maskwright/export/onnx/outputs.h>
+#include <maskwright/export/onnx/task_export.h>
 #include <maskwright/export/precision.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/runtime/onnx/session.h>
 #include <maskwright/runtime/onnx_predictor.h>
-#include <maskwright/export/onnx/task_export.h>
 
 namespace maskwright {
 namespace {
@@ -34,18 +34,16 @@ Checkpoint adjusted(Checkpoint checkpoint, const ExportOptions& options) {
   return checkpoint;
 }
 
-
-
 /// Records the model on `image` and keeps its outputs, which saves a second pass.
 Graph record_predicting(Model& model, const Array& image, Arrays& prediction) {
   Tensor last_map;
-Tensors outputs;
-const Observer keep_map = [&](int /*value*/, const Tensor& tensor) {
-if (tensor.dim() == 4) last_map = tensor;
-};
-Graph graph = record(model, to_tensor(image), keep_map, &outputs);
-task<TaskExport>(model.spec).complete_reference(outputs, last_map);
-prediction = to_arrays(outputs);
+  Tensors outputs;
+  const Observer keep_map = [&](int /*value*/, const Tensor& tensor) {
+    if (tensor.dim() == 4) last_map = tensor;
+  };
+  Graph graph = record(model, to_tensor(image), keep_map, &outputs);
+  task<TaskExport>(model.spec).complete_reference(outputs, last_map);
+  prediction = to_arrays(outputs);
   return graph;
 }
 
@@ -69,9 +67,8 @@ Network capture(Model& model, const Samples& samples, const ExportOptions& optio
           model, Samples::for_calibration(model.spec, calibration.images, calibration.max_images),
           network);
     }
-    const auto products = std::ranges::count_if(network.graph.nodes, [](const Node& node) {
-      return as_product(*node.op) != nullptr;
-    });
+    const auto products = std::ranges::count_if(
+        network.graph.nodes, [](const Node& node) { return as_product(*node.op) != nullptr; });
     log_info("{} of {} layers compute in INT8", network.int8_nodes.size(), products);
   }
   return network;
@@ -116,7 +113,8 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
   const ExportOptions options = resolved(given, original.spec);
   const Checkpoint checkpoint = adjusted(original, options);
   const Spec& spec = checkpoint.spec;
-  for (const std::string& limit : task<TaskExport>(spec).limits_passed(spec)) log_warning("{}", limit);
+  for (const std::string& limit : task<TaskExport>(spec).limits_passed(spec))
+    log_warning("{}", limit);
 
   const torch::NoGradGuard no_gradients;
   const std::shared_ptr<Model> model = load_model(checkpoint);

@@ -5,10 +5,10 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/export/onnx/histogram.h>
+#include <maskwright/export/onnx/lower.h>
 #include <maskwright/export/precision.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/recorder.h>
-#include <maskwright/export/onnx/lower.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -21,7 +21,6 @@ constexpr float kHalfLimit = 65504.0F / 16;
 constexpr double kMostNoise = 0.003;
 constexpr size_t kNoiseSamples = 8;
 constexpr float kLeastRange = 1e-12F;  // Keeps the scale of a dead channel positive.
-
 
 /// Runs the model on the first `count` samples and shows `observer` the values that count: maps and
 /// features, without the rows that were pooled from empty slots.
@@ -56,7 +55,6 @@ float peak(const Tensor& x) {
   return std::max(-least.item<float>(), most.item<float>());
 }
 
-
 /// The largest magnitude of each output channel's weights, in steps; it broadcasts to the weight.
 Tensor weight_scales(const Tensor& weight, const Product& op) {
   std::vector<int64_t> others;
@@ -67,10 +65,11 @@ Tensor weight_scales(const Tensor& weight, const Product& op) {
 }
 
 Quantization quantization_for(const Node& node, float input_scale) {
-const Product& op = *as_product(*node.op);
-const FoldedWeights layer = op.owner.folded();
-const Array scales = to_array(weight_scales(layer.weight, op));
-return {input_scale, {scales.as<float>().begin(), scales.as<float>().end()}, to_array(layer.bias)};
+  const Product& op = *as_product(*node.op);
+  const FoldedWeights layer = op.owner.folded();
+  const Array scales = to_array(weight_scales(layer.weight, op));
+  return {
+      input_scale, {scales.as<float>().begin(), scales.as<float>().end()}, to_array(layer.bias)};
 }
 
 /// The products that may be quantized. Those that read the image or give a head's result are few
@@ -91,13 +90,12 @@ std::vector<size_t> int8_candidates(const Graph& graph) {
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     const Product* product = as_product(*node.op);
-if (product == nullptr || !product->can_quantize()) continue;
+    if (product == nullptr || !product->can_quantize()) continue;
     if (images.contains(node.inputs[0]) || results.contains(node.outputs[0])) continue;
     candidates.push_back(index);
   }
   return candidates;
 }
-
 
 /// Sums for the mean and variance of each channel.
 struct Moments {
@@ -129,9 +127,10 @@ void mend_int8(Model& model, const Samples& samples, Network& network) {
       const Node& node = network.graph.nodes[index];
       if (node.inputs[0] != value) continue;
       const Product& op = *as_product(*node.op);
-const Tensor weight = op.owner.folded().weight;
-const Tensor exact = op.multiply(x, weight);
-const Tensor coarse = op.multiply(rounded(x, quantization.input_scale), rounded(weight, weight_scales(weight, op)));
+      const Tensor weight = op.owner.folded().weight;
+      const Tensor exact = op.multiply(x, weight);
+      const Tensor coarse = op.multiply(rounded(x, quantization.input_scale),
+                                        rounded(weight, weight_scales(weight, op)));
       signals[index].add(exact);
       errors[index].add(coarse - exact);
     }
@@ -161,11 +160,12 @@ void choose_fp16(Model& model, const Samples& samples, Network& network) {
   });
   const auto is_large = [&](int value) { return large.contains(value); };
   const std::vector<float> peaks = rehearse(network.graph, model.spec);
-int kept = 0;
+  int kept = 0;
   for (size_t index = 0; index < network.graph.nodes.size(); ++index) {
     const Node& node = network.graph.nodes[index];
     if (node.op->role() != Role::kMaps && node.op->role() != Role::kPlacing) continue;
-if (std::ranges::any_of(node.inputs, is_large) || is_large(node.outputs[0]) || peaks[index] > kHalfLimit) {
+    if (std::ranges::any_of(node.inputs, is_large) || is_large(node.outputs[0]) ||
+        peaks[index] > kHalfLimit) {
       ++kept;
     } else {
       network.half_nodes.insert(index);
@@ -202,7 +202,7 @@ void adopt_qat(Network& network) {
   for (size_t index = 0; index < network.graph.nodes.size(); ++index) {
     const Node& node = network.graph.nodes[index];
     if (as_product(*node.op) == nullptr) continue;
-const Tensor& range = as_product(*node.op)->owner.input_range;
+    const Tensor& range = as_product(*node.op)->owner.input_range;
     if (!range.defined() || !(range.item<float>() > 0)) continue;
     const float scale = range.item<float>() / kInt8Steps;
     network.int8_nodes[index] = quantization_for(node, scale);

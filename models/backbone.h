@@ -20,10 +20,10 @@ class Backbone : public torch::nn::Module {
   virtual std::vector<Tensor> forward(const Tensor& x) = 0;
 
   /// The channels of those maps, as built.
-[[nodiscard]] virtual std::vector<int64_t> channels() const = 0;
+  [[nodiscard]] virtual std::vector<int64_t> channels() const = 0;
 
-/// Their strides, rising, among 2, 4, 8, 16 and 32. By default the last so many of those.
-[[nodiscard]] virtual std::vector<int> strides() const;
+  /// Their strides, rising, among 2, 4, 8, 16 and 32. By default the last so many of those.
+  [[nodiscard]] virtual std::vector<int> strides() const;
 
   /// The hub name that `pretrained: imagenet` stands for; empty if there is none.
   [[nodiscard]] virtual std::string imagenet_weights() const { return {}; }

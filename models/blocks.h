@@ -26,7 +26,8 @@ Tensor shuffle(const Tensor& x, int groups);
 /// logits: [N, K, H, W]. Returns uint8 labels [N, H, W].
 Tensor classify(const Tensor& logits);
 
-/// x: [N * R, K + 1, ...]. labels: [N, R], from 0 to K. Returns fp32 [N, R, ...], each of its label.
+/// x: [N * R, K + 1, ...]. labels: [N, R], from 0 to K. Returns fp32 [N, R, ...], each of its
+/// label.
 Tensor select_class(const Tensor& x, const Tensor& labels);
 
 }  // namespace maskwright::blocks

@@ -5,11 +5,11 @@
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/settings.h>
+#include <maskwright/models/freeze.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/task_model.h>
 #include <maskwright/models/widths.h>
-#include <maskwright/models/freeze.h>
 
 namespace maskwright {
 namespace {
@@ -33,7 +33,6 @@ void each_module(torch::nn::Module& root, Visit visit) {
     if (auto* found = dynamic_cast<Kind*>(module.get())) visit(*found);
   }
 }
-
 
 // The kernels trust a layer's tensors to agree, and these come from a file.
 void check_layers(Model& model) {

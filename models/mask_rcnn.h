@@ -28,21 +28,20 @@ class MaskRcnn : public Model {
   [[nodiscard]] ops::Anchors anchors(const std::vector<Tensor>& levels) const;
 
   /// Where boxes [N, R, 4] are pooled from the pyramid to that size; `ops::pool` does the pooling.
-[[nodiscard]] ops::Windows windows(const Tensor& boxes, int size) const;
+  [[nodiscard]] ops::Windows windows(const Tensor& boxes, int size) const;
 
   [[nodiscard]] std::array<float, 4> delta_weights() const;
 
   std::shared_ptr<Neck> fpn;
-std::shared_ptr<Rpn> rpn;
-std::shared_ptr<RoiHead> box_head;
-std::shared_ptr<RoiHead> mask_head;  // Null without `include_mask`.
-// All of them by name, in the order that they run: those of proposals end with the box head.
-std::vector<std::pair<std::string, std::shared_ptr<RoiHead>>> heads;
+  std::shared_ptr<Rpn> rpn;
+  std::shared_ptr<RoiHead> box_head;
+  std::shared_ptr<RoiHead> mask_head;  // Null without `include_mask`.
+  // All of them by name, in the order that they run: those of proposals end with the box head.
+  std::vector<std::pair<std::string, std::shared_ptr<RoiHead>>> heads;
 
  private:
   [[nodiscard]] RoiAlignOptions pooling(int size) const;
   [[nodiscard]] int pooled_levels() const;
-  
 };
 
 }  // namespace maskwright

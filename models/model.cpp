@@ -12,8 +12,8 @@ Model::Model(Spec spec, Classes classes)
 at::Device Model::device() const { return backbone->parameters().at(0).device(); }
 
 void Model::train(bool on) {
-Module::train(on);
-for (const auto& norm : frozen_norms) norm->eval();
+  Module::train(on);
+  for (const auto& norm : frozen_norms) norm->eval();
 }
 
 Checkpoint to_checkpoint(const Model& model) {

@@ -30,13 +30,13 @@ class Model : public torch::nn::Module {
 
   [[nodiscard]] at::Device device() const;
 
-/// Stock BatchNorm that is frozen stays in eval() mode.
-void train(bool on = true) override;
+  /// Stock BatchNorm that is frozen stays in eval() mode.
+  void train(bool on = true) override;
 
   Spec spec;
   Classes classes;
   std::shared_ptr<Backbone> backbone;
-std::vector<std::shared_ptr<torch::nn::Module>> frozen_norms;  // The library's own.
+  std::vector<std::shared_ptr<torch::nn::Module>> frozen_norms;  // The library's own.
 };
 
 /// A model on the CPU with fresh weights drawn from `spec.seed`, frozen as the spec says.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+
 #include <maskwright/core/onnx/nms_kind.h>
 #include <maskwright/models/op.h>
 
@@ -19,21 +20,21 @@ struct Atlas {
 };
 
 struct Quantization {
-float input_scale = 0;
-std::vector<float> weight_scales;  // One for each output channel.
-Array bias;                        // Takes the place of the layer's.
+  float input_scale = 0;
+  std::vector<float> weight_scales;  // One for each output channel.
+  Array bias;                        // Takes the place of the layer's.
 };
 
 /// What the library's own ops need beside their OnnxStep.
 struct Shared {
-NmsKind nms = NmsKind::kStandard;
-float input_scale = 1;  // The file's input has its offsets taken off, and this one factor.
-bool bgr = false;
-std::map<std::vector<std::string>, Atlas> atlases;  // By the names of their levels.
-const Quantization* quantization = nullptr;  // Of the op in hand; null unless it is INT8.
+  NmsKind nms = NmsKind::kStandard;
+  float input_scale = 1;  // The file's input has its offsets taken off, and this one factor.
+  bool bgr = false;
+  std::map<std::vector<std::string>, Atlas> atlases;  // By the names of their levels.
+  const Quantization* quantization = nullptr;         // Of the op in hand; null unless it is INT8.
 
-bool rehearsal = false;  // Weights are measured, and not written.
-float peak = 0;          // Their largest magnitude in the op in hand.
+  bool rehearsal = false;  // Weights are measured, and not written.
+  float peak = 0;          // Their largest magnitude in the op in hand.
 };
 
 }  // namespace maskwright::exporting

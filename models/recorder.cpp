@@ -1,3 +1,4 @@
+#include <c10/util/ScopeExit.h>
 #include <torch/utils.h>
 
 #include <map>
@@ -5,7 +6,6 @@
 #include <maskwright/core/log.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/recorder.h>
-#include <c10/util/ScopeExit.h>
 
 namespace maskwright {
 namespace {
@@ -48,8 +48,9 @@ class Recording {
       return found->second.index;
     refuse(
         "the model uses a tensor [{}] that {}, so it could not be pruned or exported; the last "
-        "layer before that was '{}'. Use the library's layers and blocks, report an Op (models/op.h) for "
-"code of your own, or train with train.exportable: false",
+        "layer before that was '{}'. Use the library's layers and blocks, report an Op "
+        "(models/op.h) for "
+        "code of your own, or train with train.exportable: false",
         fmt::join(tensor.sizes(), ", "),
         found == values_.end() ? "no block made" : "was changed in place", last_layer_);
   }
@@ -86,40 +87,46 @@ class Recording {
 };
 
 Tensor smallest_image(const Model& model) {
-const auto [height, width] = model.smallest_input();
-return at::zeros({1, height, width, model.spec.model.input_channels}, at::dtype(at::kByte).device(model.device()));
+  const auto [height, width] = model.smallest_input();
+  return at::zeros({1, height, width, model.spec.model.input_channels},
+                   at::dtype(at::kByte).device(model.device()));
 }
 
 }  // namespace
 
-Graph record(torch::nn::Module& module, const Tensor& input, const std::function<Tensors(const Tensor&)>& pass, const Observer& observer, Tensors* outputs) {
-const torch::NoGradGuard no_gradient;
-Recording recording(module, observer);
-recording.add(input);
-const Tensors made = pass(input);
-for (const auto& [name, tensor] : made) recording.graph.outputs.emplace_back(name, recording.find(tensor));
-if (outputs != nullptr) *outputs = made;
-return std::move(recording.graph);
+Graph record(torch::nn::Module& module, const Tensor& input,
+             const std::function<Tensors(const Tensor&)>& pass, const Observer& observer,
+             Tensors* outputs) {
+  const torch::NoGradGuard no_gradient;
+  Recording recording(module, observer);
+  recording.add(input);
+  const Tensors made = pass(input);
+  for (const auto& [name, tensor] : made)
+    recording.graph.outputs.emplace_back(name, recording.find(tensor));
+  if (outputs != nullptr) *outputs = made;
+  return std::move(recording.graph);
 }
 
 Graph record(Model& model, const Tensor& images, const Observer& observer, Tensors* outputs) {
-return record(model, images, [&](const Tensor& x) { return model.predict(x); }, observer, outputs);
+  return record(
+      model, images, [&](const Tensor& x) { return model.predict(x); }, observer, outputs);
 }
 
 Graph record(Model& model) { return record(model, smallest_image(model)); }
 
 void try_out(Model& model) {
-const torch::NoGradGuard no_gradient;
-const auto restore = c10::make_scope_exit([&, was = model.is_training()] { model.train(was); });
-model.eval();
-model.predict(smallest_image(model));
+  const torch::NoGradGuard no_gradient;
+  const auto restore = c10::make_scope_exit([&, was = model.is_training()] { model.train(was); });
+  model.eval();
+  model.predict(smallest_image(model));
 }
 
 bool is_recording() { return active != nullptr; }
 
-void record_op(std::shared_ptr<const Op> op, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
-if (active == nullptr) return;
-Node node{std::move(op)};
+void record_op(std::shared_ptr<const Op> op, const std::vector<Tensor>& inputs,
+               const std::vector<Tensor>& outputs) {
+  if (active == nullptr) return;
+  Node node{std::move(op)};
   for (const Tensor& input : inputs) node.inputs.push_back(active->find(input));
   for (const Tensor& output : outputs) node.outputs.push_back(active->add(output));
   active->graph.nodes.push_back(std::move(node));

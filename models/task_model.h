@@ -23,11 +23,12 @@ class TaskModel {
   [[nodiscard]] virtual std::shared_ptr<Model> build(const Spec& spec,
                                                      const Classes& classes) const = 0;
 
-  /// A batch on the model's device to its losses. Without kLossGradient, every head has its outputs.
-using Pass = std::function<TrainStep(const Tensors& batch)>;
+  /// A batch on the model's device to its losses. Without kLossGradient, every head has its
+  /// outputs.
+  using Pass = std::function<TrainStep(const Tensors& batch)>;
 
-/// `teacher` may be null. Both must outlive the result.
-[[nodiscard]] virtual Pass pass(Model& model, Model* teacher) const = 0;
+  /// `teacher` may be null. Both must outlive the result.
+  [[nodiscard]] virtual Pass pass(Model& model, Model* teacher) const = 0;
 };
 
 }  // namespace maskwright

@@ -5,9 +5,9 @@
 #include <maskwright/core/log.h>
 #include <maskwright/models/backbones/chain.h>
 #include <maskwright/models/backbones/encoders.h>
+#include <maskwright/models/backbones/levels.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/unet.h>
-#include <maskwright/models/backbones/levels.h>
 
 namespace maskwright {
 namespace {
@@ -26,14 +26,14 @@ struct StepOptions {
 std::vector<StepOptions> plan_decoder(const Backbone& backbone) {
   const auto* full = dynamic_cast<const FullResolutionBackbone*>(&backbone);
   std::vector<int64_t> skips;  // By level.
-if (full) {
-skips = full->level_channels();
-} else {
-for (const auto& [level, place] : levels_of(backbone)) {
-skips.resize(level + 1);
-skips[level] = backbone.channels()[place];
-}
-}
+  if (full) {
+    skips = full->level_channels();
+  } else {
+    for (const auto& [level, place] : levels_of(backbone)) {
+      skips.resize(level + 1);
+      skips[level] = backbone.channels()[place];
+    }
+  }
 
   std::vector<StepOptions> steps;
   int64_t in = skips.back();
@@ -94,7 +94,7 @@ void check_classes(const UnetSpec& spec, size_t classes) {
 class Unet::Step : public torch::nn::Module {
  public:
   Step(const ModelSpec& spec, const StepOptions& options) : has_skip(options.skip > 0) {
-up_ = register_module("up", make_decoder_conv(spec, {.in = options.in,
+    up_ = register_module("up", make_decoder_conv(spec, {.in = options.in,
                                                          .out = options.out,
                                                          .kernel = options.up_kernel,
                                                          .stride = 2,
@@ -115,10 +115,10 @@ up_ = register_module("up", make_decoder_conv(spec, {.in = options.in,
     return x;
   }
 
- const bool has_skip;
+  const bool has_skip;
 
-private:
-std::shared_ptr<Conv> up_;
+ private:
+  std::shared_ptr<Conv> up_;
   std::vector<std::shared_ptr<Conv>> convs_;
 };
 
@@ -140,8 +140,8 @@ Unet::Unet(Spec spec_to_keep, Classes classes_to_keep)
 }
 
 Tensor Unet::forward(const Tensor& images) {
-std::vector<Tensor> maps;
-return forward(images, maps);
+  std::vector<Tensor> maps;
+  return forward(images, maps);
 }
 
 Tensor Unet::forward(const Tensor& images, std::vector<Tensor>& maps) {

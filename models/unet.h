@@ -19,9 +19,9 @@ class Unet : public Model {
   Tensor forward(const Tensor& images);
 
   /// The same, and the backbone's maps.
-Tensor forward(const Tensor& images, std::vector<Tensor>& maps);
+  Tensor forward(const Tensor& images, std::vector<Tensor>& maps);
 
-Tensors predict(const Tensor& images) override;
+  Tensors predict(const Tensor& images) override;
   [[nodiscard]] bool is_class_tensor(const std::string& name) const override;
 
  private:

@@ -1,16 +1,17 @@
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <initializer_list>
 #include <string_view>
 
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/predictor_entry.h>
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/spec/traits.h>
 #include <maskwright/runtime/onnx_predictor.h>
 #include <maskwright/runtime/open_model.h>
-#include <maskwright/core/predictor_entry.h>
-#include <dlfcn.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;
@@ -46,8 +47,7 @@ void apply_file(Spec& spec, const OpenOptions& options, bool exported) {
   apply_overrides(spec, settings);
   for (const auto& [key, before, after] : differences(own, spec)) {
     if (key == "device" || key.starts_with("data.augment.")) continue;
-    log_info("{} changes the model's {} from {} to {}", options.spec.string(), key, before,
-             after);
+    log_info("{} changes the model's {} from {} to {}", options.spec.string(), key, before, after);
   }
 }
 
@@ -83,8 +83,8 @@ Spec run_time_spec(Spec spec, const fs::path& model, const OpenOptions& options,
   for (const Difference& change : differences(spec, wanted)) {
     if (is_run_time(change.key, exported) || has_trait(change.key, kOnlyTrains)) continue;
     refuse(
-        "{}: has {} = {}, which cannot become {} {}", model.string(), change.key,
-        change.old_value, change.new_value,
+        "{}: has {} = {}, which cannot become {} {}", model.string(), change.key, change.old_value,
+        change.new_value,
         has_trait(change.key, kBakedByExport) ? "once exported; export it again" : "once trained");
   }
   // These decide which layers the model is built of.
@@ -118,12 +118,14 @@ decltype(&maskwright_make_predictor) predictor_entry(const fs::path& model) {
     Dl_info runtime{};
     dladdr(kName, &runtime);
     const fs::path library = fs::path(runtime.dli_fname).replace_filename("libmaskwright.so");
-    if (void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL)) entry = dlsym(handle, kName);
+    if (void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL))
+      entry = dlsym(handle, kName);
   }
   if (entry == nullptr) {
-    refuse("{}: is a checkpoint, which needs libmaskwright.so and LibTorch ({}); install those, or "
-           "open the .onnx file that `maskwright export` makes of it",
-           model.string(), dlerror());
+    refuse(
+        "{}: is a checkpoint, which needs libmaskwright.so and LibTorch ({}); install those, or "
+        "open the .onnx file that `maskwright export` makes of it",
+        model.string(), dlerror());
   }
   return reinterpret_cast<decltype(&maskwright_make_predictor)>(entry);
 }

@@ -17,8 +17,8 @@ struct OpenOptions {
   int64_t images = 0;  // How many will be run, if known, so that a batch is not mostly padding.
 };
 
-/// Opens an .onnx file that we exported, a checkpoint, or the best checkpoint of a run's folder. The
-/// predictor's `spec()` is the model's own with the options applied; an override of a key that
+/// Opens an .onnx file that we exported, a checkpoint, or the best checkpoint of a run's folder.
+/// The predictor's `spec()` is the model's own with the options applied; an override of a key that
 /// training or export has fixed is an InputError.
 ///
 /// A checkpoint needs LibTorch. A program that links only the runtime then loads libmaskwright.so

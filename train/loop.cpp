@@ -131,7 +131,8 @@ class Loop {
   }
 
   Wish next_batch(Batch& batch) {
-    const bool stop = (plan_.handle_signals && StopSignals::received()) || (monitor_ != nullptr && monitor_->wants_stop());
+    const bool stop = (plan_.handle_signals && StopSignals::received()) ||
+                      (monitor_ != nullptr && monitor_->wants_stop());
     try {
       batch = loader_.next();
     } catch (const InputError& error) {

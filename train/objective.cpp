@@ -4,7 +4,9 @@
 
 namespace maskwright {
 
-Objective make_objective(Model& model, Model* teacher) { return make_objective(model, teacher, {}); }
+Objective make_objective(Model& model, Model* teacher) {
+  return make_objective(model, teacher, {});
+}
 
 Objective make_objective(Model& model, Model* teacher, std::function<void(TrainStep&)> change) {
   if (teacher != nullptr) {
@@ -21,18 +23,22 @@ Objective make_objective(Model& model, Model* teacher, std::function<void(TrainS
     }
     teacher->eval();
   }
-  return [pass = task<TaskModel>(model.spec).pass(model, teacher), change = std::move(change)](Tensors batch) {
-if (change) batch.erase(kLossGradient);
-TrainStep step = pass(batch);
-if (change) change(step);
-if (step.losses.empty()) refuse("no loss is left to train");
-for (auto& [name, loss] : step.losses) {
-if (!loss.defined() || loss.numel() != 1) refuse("the loss `{}` must be one number; take its mean", name);
-if (name == "loss" || name == "step" || name == "learning_rate" || name == "gradient_norm") refuse("a loss cannot be named `{}`, which metrics.jsonl uses", name);
-if (loss.dim() > 0 || loss.scalar_type() != at::kFloat) loss = loss.reshape({}).to(at::kFloat);
-}
-return std::move(step.losses);
-};
+  return [pass = task<TaskModel>(model.spec).pass(model, teacher),
+          change = std::move(change)](Tensors batch) {
+    if (change) batch.erase(kLossGradient);
+    TrainStep step = pass(batch);
+    if (change) change(step);
+    if (step.losses.empty()) refuse("no loss is left to train");
+    for (auto& [name, loss] : step.losses) {
+      if (!loss.defined() || loss.numel() != 1)
+        refuse("the loss `{}` must be one number; take its mean", name);
+      if (name == "loss" || name == "step" || name == "learning_rate" || name == "gradient_norm")
+        refuse("a loss cannot be named `{}`, which metrics.jsonl uses", name);
+      if (loss.dim() > 0 || loss.scalar_type() != at::kFloat)
+        loss = loss.reshape({}).to(at::kFloat);
+    }
+    return std::move(step.losses);
+  };
 }
 
 }  // namespace maskwright

@@ -18,6 +18,7 @@ using Objective = std::function<Tensors(const Tensors& batch)>;
 struct TrainStep;
 
 /// The same, after `change` has had its say, as `TrainOptions::losses` does. It may be empty.
-[[nodiscard]] Objective make_objective(Model& model, Model* teacher, std::function<void(TrainStep&)> change);
+[[nodiscard]] Objective make_objective(Model& model, Model* teacher,
+                                       std::function<void(TrainStep&)> change);
 
 }  // namespace maskwright

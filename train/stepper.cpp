@@ -1,9 +1,9 @@
 #include <ATen/ATen.h>
 
+#include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/models/task_model.h>
 #include <maskwright/train/stepper.h>
-#include <maskwright/core/log.h>
 
 namespace maskwright {
 namespace {
@@ -29,7 +29,8 @@ Tensor stacked(const Tensors& losses) {
 
 }  // namespace
 
-Stepper::Stepper(Model& model, Model* teacher, Group* group, const std::function<void(TrainStep&)>& change_losses)
+Stepper::Stepper(Model& model, Model* teacher, Group* group,
+                 const std::function<void(TrainStep&)>& change_losses)
     : model_(model),
       group_(group != nullptr && group->ranks().grouped ? group : nullptr),
       execution_(training_execution(model, group_)),
@@ -53,8 +54,9 @@ Tensors Stepper::work(const Tensors& batch) {
   const Tensors named = losses_of(batch);
   if (loss_names_.empty()) {
     for (const auto& [name, loss] : named) loss_names_.push_back(name);
-}
-if (!std::ranges::equal(named, loss_names_, {}, &Tensors::value_type::first)) refuse("every step must have the same losses, which were {}", fmt::join(loss_names_, ", "));
+  }
+  if (!std::ranges::equal(named, loss_names_, {}, &Tensors::value_type::first))
+    refuse("every step must have the same losses, which were {}", fmt::join(loss_names_, ", "));
 
   const int batches = model_.spec.train.accumulate;
   Tensor losses = batches > 1 ? stacked(named) / batches : stacked(named);

@@ -26,7 +26,8 @@ class Stepper {
  public:
   /// `model` is on its device and its spec has no `auto` left; it is put in train() mode. The
   /// arguments must outlive the stepper.
-  explicit Stepper(Model& model, Model* teacher = nullptr, Group* group = nullptr, const std::function<void(TrainStep&)>& change_losses = {});
+  explicit Stepper(Model& model, Model* teacher = nullptr, Group* group = nullptr,
+                   const std::function<void(TrainStep&)>& change_losses = {});
 
   /// Queues a batch's gradients and the update. It does not wait for the GPU, but `get` on the
   /// result does, so look at that two steps later. All ranks' batches must have the same shapes.

@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 #include <nlohmann/json.hpp>
 
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/data/loader.h>
@@ -12,7 +13,6 @@
 #include <maskwright/train/objective.h>
 #include <maskwright/train/snapshot.h>
 #include <maskwright/train/validator.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {

@@ -86,8 +86,9 @@ void convert_to_masks(const MaskFlags& flags) {
     for (const Object& object : dataset.objects_of(image)) {
       (void)pixel_value(dataset, dataset.classes[object.category]);  // Before any file is written.
       if (object.outline.kind != MaskKind::kNone) continue;
-      skipped.push_back(
-          {{"image", image.name}, {"category", dataset.classes[object.category].name}, {"error", "no segmentation"}});
+      skipped.push_back({{"image", image.name},
+                         {"category", dataset.classes[object.category].name},
+                         {"error", "no segmentation"}});
     }
   }
   parallel_for(count, [&](size_t i) {

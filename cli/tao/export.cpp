@@ -1,8 +1,8 @@
-#include <maskwright/runtime/open_model.h>
 #include <maskwright/cli/tao/verb.h>
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/export/export.h>
+#include <maskwright/runtime/open_model.h>
 
 namespace maskwright::cli::tao {
 namespace fs = std::filesystem;

@@ -54,7 +54,8 @@ std::string label_json(const fs::path& name, cv::Size size, const Detections& de
                       {"is_crowd", 0},
                       {"score", found.score}};
     if (!found.mask.empty()) {
-      record["segmentation"] = JsonObject{{"size", std::array{size.height, size.width}}, {"counts", found.mask}};
+      record["segmentation"] =
+          JsonObject{{"size", std::array{size.height, size.width}}, {"counts", found.mask}};
     }
     records.value(record);
   }

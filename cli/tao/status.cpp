@@ -27,8 +27,7 @@ void StatusLog::write(std::string_view status, std::string_view message, JsonObj
   const std::time_t seconds = std::time(nullptr);
   std::tm now{};
   localtime_r(&seconds, &now);
-  fields["date"] =
-      fmt::format("{}/{}/{}", now.tm_mon + 1, now.tm_mday, now.tm_year + 1900);
+  fields["date"] = fmt::format("{}/{}/{}", now.tm_mon + 1, now.tm_mday, now.tm_year + 1900);
   fields["time"] = fmt::format("{}:{}:{}", now.tm_hour, now.tm_min, now.tm_sec);
   fields["status"] = status;
   fields["verbosity"] = "INFO";

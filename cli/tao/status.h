@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+
 #include <maskwright/core/io/json_writer.h>
 
 namespace maskwright::cli::tao {

@@ -82,11 +82,10 @@ class EpochReporter {
 
     const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
     const auto steps = static_cast<double>(std::max<int64_t>(1, progress.step - first_step_));
-    JsonObject line{
-        {"epoch", epoch},
-        {"max_epoch", last_epoch(progress)},
-        {"time_per_epoch", clock_text(seconds / steps * epoch_steps(progress))},
-        {flags_.is_unet() ? "ETA" : "eta", clock_text(progress.seconds_left)}};
+    JsonObject line{{"epoch", epoch},
+                    {"max_epoch", last_epoch(progress)},
+                    {"time_per_epoch", clock_text(seconds / steps * epoch_steps(progress))},
+                    {flags_.is_unet() ? "ETA" : "eta", clock_text(progress.seconds_left)}};
     status_.graphical["loss"] = value("loss");
     if (flags_.is_unet()) {
       line["mini_batch_loss"] = value("loss");

@@ -2,12 +2,12 @@
 
 #include <cstdlib>
 
-#include <maskwright/runtime/open_model.h>
 #include <maskwright/cli/tao/verb.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/task.h>
+#include <maskwright/runtime/open_model.h>
 #include <maskwright/train/run/ranks.h>
 
 namespace maskwright::cli {

@@ -11,10 +11,10 @@
 #include <vector>
 
 #include <maskwright/core/io/files.h>
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;
@@ -263,7 +263,13 @@ void write_safetensors(const fs::path& file, const Safetensors& contents) {
   for (const auto& [name, array] : contents.tensors) {
     // The offsets come first, by which `resaved` tells our files from the library's.
     const uint64_t begin = offsets.at(name);
-    header.key(name).object().key("data_offsets").list().value(begin).value(begin + array.bytes()).end();
+    header.key(name)
+        .object()
+        .key("data_offsets")
+        .list()
+        .value(begin)
+        .value(begin + array.bytes())
+        .end();
     for (const auto& [type, dtype] : kDTypes) {
       if (dtype == array.dtype) header.member("dtype", type);
     }

@@ -56,9 +56,10 @@ Type result_type(const std::string& kind, const Values& inputs) {
 }
 
 bool does_arithmetic(const std::string& kind) {
-  static const std::set<std::string> kKinds{"Add",  "Sub",  "Mul",          "Div",     "Exp",
-                                            "Min",  "Max",  "ReduceSum",    "Softmax", "RoiAlign",
-                                            "Conv", "Gemm", "ConvTranspose", "ReduceMean", "Sqrt", "MatMul", "Erf"};
+  static const std::set<std::string> kKinds{
+      "Add",           "Sub",        "Mul",     "Div",      "Exp",  "Min",
+      "Max",           "ReduceSum",  "Softmax", "RoiAlign", "Conv", "Gemm",
+      "ConvTranspose", "ReduceMean", "Sqrt",    "MatMul",   "Erf"};
   return kKinds.contains(kind);
 }
 

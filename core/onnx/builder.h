@@ -29,8 +29,8 @@ using Ints = std::vector<int64_t>;
 
 /// A value together with its shape, at the batch size of the export.
 struct Shaped {
-Value value;
-Ints shape;
+  Value value;
+  Ints shape;
 };
 
 using Attributes = std::map<std::string, std::variant<int64_t, float, std::string, Ints>>;

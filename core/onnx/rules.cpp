@@ -107,5 +107,4 @@ std::vector<std::string> broken_rules(const onnx::ModelProto& model) {
   return Checker(model.graph()).broken;
 }
 
-
 }  // namespace maskwright::exporting

@@ -20,5 +20,4 @@ inline constexpr int64_t kMaxTensorElements = (int64_t{1} << 31) - 1;
 /// One sentence for each node or tensor of `model` that TensorRT would refuse.
 [[nodiscard]] std::vector<std::string> broken_rules(const onnx::ModelProto& model);
 
-
 }  // namespace maskwright::exporting

@@ -101,8 +101,8 @@ Execution execution_for(const Spec& spec, at::Device device) {
   Execution result;
   result.fused = spec.fast_path;
   if (device.is_cpu() || spec.precision == Precision::kFp32) return result;
-// Stock layers do not take 16-bit maps with their fp32 weights.
-if (!spec.train.exportable && spec.precision == Precision::kAuto) return result;
+  // Stock layers do not take 16-bit maps with their fp32 weights.
+  if (!spec.train.exportable && spec.precision == Precision::kAuto) return result;
   result.dtype = spec.precision != Precision::kFp16 && has_bf16(device) ? at::kBFloat16 : at::kHalf;
   if (spec.precision != Precision::kFp16 && result.dtype == at::kHalf) {
     static std::once_flag said;

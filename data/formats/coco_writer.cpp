@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include <maskwright/core/io/files.h>
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/data/formats/coco.h>
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
@@ -50,7 +50,8 @@ void write_coco(const std::filesystem::path& file, const Dataset& dataset, std::
     const Box& box = object.box;
     json.object().member("id", ++id).member("image_id", dataset.images[object.image].id);
     json.member("category_id", dataset.classes[object.category].id);
-    json.member("bbox", std::array{box.x, box.y, box.width, box.height}).member("area", object.area);
+    json.member("bbox", std::array{box.x, box.y, box.width, box.height})
+        .member("area", object.area);
     json.member("iscrowd", object.crowd ? 1 : 0).key("segmentation");
     write_outline(json, object.outline, dataset.outlines);
     json.end();

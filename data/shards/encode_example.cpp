@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/data/image/image.h>
@@ -12,7 +13,6 @@
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/shards/example.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace {
@@ -41,7 +41,9 @@ std::string exact_json(const Dataset& dataset, const ImageRecord& image,
   json.object().key("annotations").list();
   for (const Object& object : dataset.objects_of(image)) {
     const Box& box = object.box;
-    json.object().member("area", object.area).member("bbox", std::array{box.x, box.y, box.width, box.height});
+    json.object()
+        .member("area", object.area)
+        .member("bbox", std::array{box.x, box.y, box.width, box.height});
     json.member("category_id", dataset.classes[object.category].id).key("segmentation");
     write_outline(json, object.outline, dataset.outlines);
     json.end();

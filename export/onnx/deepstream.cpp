@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <bit>
 
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/io/seal.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/task.h>
 #include <maskwright/core/text.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/export/onnx/deepstream.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright::exporting {
 namespace {

@@ -18,12 +18,13 @@ struct OnnxModel {
 };
 
 struct Lowered {
-Values values;             // By Graph value; without a name where it was not needed.
-std::vector<float> peaks;  // By node: the largest magnitude among its weights.
+  Values values;             // By Graph value; without a name where it was not needed.
+  std::vector<float> peaks;  // By node: the largest magnitude among its weights.
 };
 
 /// Writes the nodes that the `wanted` values need.
-[[nodiscard]] Lowered lower_nodes(Builder& b, const Network& network, const Value& input, std::set<int> wanted, int batch_size, Shared shared = {});
+[[nodiscard]] Lowered lower_nodes(Builder& b, const Network& network, const Value& input,
+                                  std::set<int> wanted, int batch_size, Shared shared = {});
 
 /// Lowers a model without its weights, and refuses what would stop an export. Returns the peaks.
 std::vector<float> rehearse(const Graph& graph, const Spec& spec);

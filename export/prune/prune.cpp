@@ -49,7 +49,8 @@ int64_t count_parameters(const Model& model, const Tensors& weights, const std::
   return count;
 }
 
-void add_costs(PruneResult& result, const Model& model, const ChannelMap& map, const Kept& kept, const Tensors& after) {
+void add_costs(PruneResult& result, const Model& model, const ChannelMap& map, const Kept& kept,
+               const Tensors& after) {
   const Tensors before = named_tensors(model);
   for (const LayerChannels& layer : map.layers) {
     const auto cost = [&](const Tensors& weights) {
@@ -64,17 +65,20 @@ void add_costs(PruneResult& result, const Model& model, const ChannelMap& map, c
          .width_after = outputs_first ? weight.size(0) : weight.size(1) * layer.groups,
          .before = cost(before),
          .after = cost(after)});
-    }
-for (const Work& work : map.other_work) {
-const int64_t width = std::ssize(kept_places(work.outputs, kept));
-result.layers.push_back({.name = work.name, .width_before = std::ssize(work.outputs), .width_after = width,
-.before = {0, 2 * work.multiply_adds(std::ssize(work.inputs), std::ssize(work.outputs))},
-.after = {0, 2 * work.multiply_adds(std::ssize(kept_places(work.inputs, kept)), width)}});
-}
-for (const PrunedLayer& layer : result.layers) {
-result.before.flops += layer.before.flops;
-result.after.flops += layer.after.flops;
-}
+  }
+  for (const Work& work : map.other_work) {
+    const int64_t width = std::ssize(kept_places(work.outputs, kept));
+    result.layers.push_back(
+        {.name = work.name,
+         .width_before = std::ssize(work.outputs),
+         .width_after = width,
+         .before = {0, 2 * work.multiply_adds(std::ssize(work.inputs), std::ssize(work.outputs))},
+         .after = {0, 2 * work.multiply_adds(std::ssize(kept_places(work.inputs, kept)), width)}});
+  }
+  for (const PrunedLayer& layer : result.layers) {
+    result.before.flops += layer.before.flops;
+    result.after.flops += layer.after.flops;
+  }
   result.before.parameters = count_parameters(model, before, "");
   result.after.parameters = count_parameters(model, after, "");
 }
@@ -111,12 +115,15 @@ PruneResult prune(const Checkpoint& checkpoint, const PruneOptions& options) {
                                     .classes = checkpoint.classes,
                                     .weights = to_arrays(weights)}};
   add_costs(result, *model, map, kept, weights);
-assign_weights(*model, weights);
-try {
-try_out(*model);
-} catch (const c10::Error& error) {
-refuse("the pruned model does not run ({}). A layer that passes channels must have its tensors follow them, and keep no width of its own", error.what_without_backtrace());
-}
+  assign_weights(*model, weights);
+  try {
+    try_out(*model);
+  } catch (const c10::Error& error) {
+    refuse(
+        "the pruned model does not run ({}). A layer that passes channels must have its tensors "
+        "follow them, and keep no width of its own",
+        error.what_without_backtrace());
+  }
   warn_of_shortfall(result, options);
   return result;
 }

@@ -95,9 +95,11 @@ class Arithmetic {
  public:
   Arithmetic(const ChannelMap& map, const std::vector<Ranking>& rankings)
       : layers_(map.other_work), touched_(rankings.size()) {
-for (const LayerChannels& layer : map.layers) {
-layers_.push_back({layer.name, layer.inputs, layer.outputs, [&layer](int64_t in, int64_t out) { return layer.uses * layer.weights(in, out); }});
-}
+    for (const LayerChannels& layer : map.layers) {
+      layers_.push_back(
+          {layer.name, layer.inputs, layer.outputs,
+           [&layer](int64_t in, int64_t out) { return layer.uses * layer.weights(in, out); }});
+    }
     std::vector<int> family_of(map.pinned.size(), -1);
     for (size_t family = 0; family < rankings.size(); ++family) {
       for (const int tie : rankings[family].ties) family_of[tie] = static_cast<int>(family);
@@ -151,7 +153,8 @@ layers_.push_back({layer.name, layer.inputs, layer.outputs, [&layer](int64_t in,
   };
 
   [[nodiscard]] double cost(size_t layer, const Widths& widths) const {
-    return static_cast<double>(layers_[layer].multiply_adds(std::llround(widths.in), std::llround(widths.out)));
+    return static_cast<double>(
+        layers_[layer].multiply_adds(std::llround(widths.in), std::llround(widths.out)));
   }
 
   std::vector<Work> layers_;

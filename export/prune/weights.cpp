@@ -15,8 +15,8 @@ class Modules {
 
   [[nodiscard]] const Layer& layer(const std::string& name) const {
     const auto* found = dynamic_cast<const Layer*>(modules_[name].get());
-if (found == nullptr) refuse("{}: has filters, so it must derive from Layer", name);
-return *found;
+    if (found == nullptr) refuse("{}: has filters, so it must derive from Layer", name);
+    return *found;
   }
 
  private:
@@ -46,8 +46,8 @@ std::map<int, Tensor> later_scales(const Graph& graph) {
   std::map<int, Tensor> scales;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const auto later = scales.find(node->outputs[0]);
-const Tensor scale = node->op->scale(later == scales.end() ? Tensor() : later->second);
-if (!scale.defined()) continue;
+    const Tensor scale = node->op->scale(later == scales.end() ? Tensor() : later->second);
+    if (!scale.defined()) continue;
     int64_t offset = 0;
     for (const int value : node->inputs) {
       const int64_t width = graph.shapes[value][1];
@@ -57,8 +57,6 @@ if (!scale.defined()) continue;
   }
   return scales;
 }
-
-
 
 Tensor narrowed(const Tensor& tensor, int64_t dim, const Ties& ties, const Kept& kept) {
   // In a grouped weight, the second dimension spans one group, and all groups keep the same places.
@@ -79,9 +77,10 @@ FilterNorms filter_norms(const torch::nn::Module& model, const Graph& graph,
                          const ChannelMap& map) {
   const Modules modules(model);
   Tensors scale_of_layer;
-for (const auto& [value, scale] : later_scales(graph)) {
-if (map.layer_of.contains(value)) scale_of_layer[map.layers[map.layer_of.at(value)].name] = scale;
-}
+  for (const auto& [value, scale] : later_scales(graph)) {
+    if (map.layer_of.contains(value))
+      scale_of_layer[map.layers[map.layer_of.at(value)].name] = scale;
+  }
 
   FilterNorms norms;
   for (const LayerChannels& layer : map.layers) {
@@ -100,28 +99,30 @@ if (map.layer_of.contains(value)) scale_of_layer[map.layers[map.layer_of.at(valu
 Tensors removed_constants(const torch::nn::Module& model, const Graph& graph, const ChannelMap& map,
                           const Kept& kept) {
   const Modules modules(model);
-// What each channel would be if the removed filters were zero. Only the removed ones mean anything.
-std::vector<Tensor> values;
-for (const Ties& ties : map.values) values.push_back(at::zeros({std::ssize(ties)}));
-std::map<std::string, std::vector<Tensor>> added;  // By layer and use.
-for (const Node& node : graph.nodes) {
-Constants in;
-for (const int value : node.inputs) in.inputs.push_back(values[value]);
-if (const auto found = map.layer_of.find(node.outputs[0]); found != map.layer_of.end()) {
-const LayerChannels& channels = map.layers[found->second];
-const Layer& layer = modules.layer(channels.name);
-const auto staying = at::tensor(kept_places(map.values[node.inputs[0]], kept), at::kLong);
-const Tensor removed = in.inputs[0].index_fill(0, staying, 0) / static_cast<double>(channels.phases);
-added[channels.name].push_back(response(layer.weight, channels, removed));
-const FoldedWeights folded = layer.folded();
-in.filtered = folded.bias + response(folded.weight, channels, removed);
-}
-Tensor& output = values[node.outputs[0]];
-if (const Tensor made = node.op->constants(in); made.defined()) output = made.expand_as(output);
-}
-Tensors means;
-for (const auto& [name, uses] : added) means[name] = at::stack(uses).mean(0);
-return means;
+  // What each channel would be if the removed filters were zero. Only the removed ones mean
+  // anything.
+  std::vector<Tensor> values;
+  for (const Ties& ties : map.values) values.push_back(at::zeros({std::ssize(ties)}));
+  std::map<std::string, std::vector<Tensor>> added;  // By layer and use.
+  for (const Node& node : graph.nodes) {
+    Constants in;
+    for (const int value : node.inputs) in.inputs.push_back(values[value]);
+    if (const auto found = map.layer_of.find(node.outputs[0]); found != map.layer_of.end()) {
+      const LayerChannels& channels = map.layers[found->second];
+      const Layer& layer = modules.layer(channels.name);
+      const auto staying = at::tensor(kept_places(map.values[node.inputs[0]], kept), at::kLong);
+      const Tensor removed =
+          in.inputs[0].index_fill(0, staying, 0) / static_cast<double>(channels.phases);
+      added[channels.name].push_back(response(layer.weight, channels, removed));
+      const FoldedWeights folded = layer.folded();
+      in.filtered = folded.bias + response(folded.weight, channels, removed);
+    }
+    Tensor& output = values[node.outputs[0]];
+    if (const Tensor made = node.op->constants(in); made.defined()) output = made.expand_as(output);
+  }
+  Tensors means;
+  for (const auto& [name, uses] : added) means[name] = at::stack(uses).mean(0);
+  return means;
 }
 
 Tensors narrowed_weights(const torch::nn::Module& model, const ChannelMap& map, const Kept& kept,
@@ -144,13 +145,15 @@ Tensors narrowed_weights(const torch::nn::Module& model, const ChannelMap& map, 
     }
   }
   for (const auto& [place, ties] : map.followers) {
-const auto& [name, dim] = place;
-const auto found = weights.find(name);
-if (found == weights.end() || found->second.dim() <= dim || found->second.size(dim) != std::ssize(ties)) {
-refuse("{}: is to follow {} channels along dimension {}, but there is no such tensor", name, ties.size(), dim);
-}
-found->second = narrowed(found->second, dim, ties, kept);
-}
+    const auto& [name, dim] = place;
+    const auto found = weights.find(name);
+    if (found == weights.end() || found->second.dim() <= dim ||
+        found->second.size(dim) != std::ssize(ties)) {
+      refuse("{}: is to follow {} channels along dimension {}, but there is no such tensor", name,
+             ties.size(), dim);
+    }
+    found->second = narrowed(found->second, dim, ties, kept);
+  }
   return weights;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+
 #include <maskwright/models/backbone.h>
 
 namespace maskwright {

@@ -7,6 +7,7 @@ namespace maskwright {
 
 // For the layers that end in an activation.
 
-[[nodiscard]] exporting::Value activation_to_onnx(const OnnxStep& step, const exporting::Value& x, Activation activation);
+[[nodiscard]] exporting::Value activation_to_onnx(const OnnxStep& step, const exporting::Value& x,
+                                                  Activation activation);
 
 }  // namespace maskwright

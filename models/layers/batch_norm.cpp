@@ -1,4 +1,5 @@
 #include <torch/utils.h>
+
 #include <maskwright/core/ops/maps/batch_norm.h>
 #include <maskwright/models/layers/activation.h>
 #include <maskwright/models/layers/batch_norm.h>
@@ -11,28 +12,31 @@ namespace {
 
 /// BatchNorm with no convolution before it.
 struct StoredNorm : Op {
-StoredNorm(const BatchNorm& owner, Activation activation) : Op(owner), owner(owner), activation(activation) {}
+  StoredNorm(const BatchNorm& owner, Activation activation)
+      : Op(owner), owner(owner), activation(activation) {}
 
-void prune(Channels& channels) const override {
-channels.pass();
-for (const char* name : {"weight", "bias", "running_mean", "running_var"}) channels.follow(name);
-}
+  void prune(Channels& channels) const override {
+    channels.pass();
+    for (const char* name : {"weight", "bias", "running_mean", "running_var"})
+      channels.follow(name);
+  }
 
-Tensor constants(const Constants& in) const override {
-const FoldedWeights folded = owner.folded();
-return ops::activate(in.inputs[0] * folded.weight + folded.bias, activation);
-}
+  Tensor constants(const Constants& in) const override {
+    const FoldedWeights folded = owner.folded();
+    return ops::activate(in.inputs[0] * folded.weight + folded.bias, activation);
+  }
 
-Tensor scale(const Tensor& /*later*/) const override { return owner.folded().weight.abs(); }
+  Tensor scale(const Tensor& /*later*/) const override { return owner.folded().weight.abs(); }
 
-Values to_onnx(const OnnxStep& step) const override {
-const FoldedWeights folded = owner.folded();
-const Value scaled = step.op("Mul", {step.input(), step.by_channel(folded.weight)});
-return {activation_to_onnx(step, step.op("Add", {scaled, step.by_channel(folded.bias)}), activation)};
-}
+  Values to_onnx(const OnnxStep& step) const override {
+    const FoldedWeights folded = owner.folded();
+    const Value scaled = step.op("Mul", {step.input(), step.by_channel(folded.weight)});
+    return {activation_to_onnx(step, step.op("Add", {scaled, step.by_channel(folded.bias)}),
+                               activation)};
+  }
 
-const BatchNorm& owner;
-Activation activation;
+  const BatchNorm& owner;
+  Activation activation;
 };
 
 }  // namespace
@@ -46,11 +50,11 @@ BatchNorm::BatchNorm(int64_t channels, const NormOptions& options)
 
 Tensor BatchNorm::forward(const Tensor& x, Activation activation) {
   const Tensor y = uses_batch_statistics()
-                 ? ops::batch_norm(x, tensors(), options.momentum, {}, activation)
-                 : ops::activate(at::batch_norm(x, weight, bias, running_mean, running_var,
-                                                /*training=*/false, 0, options.epsilon,
-                                                /*cudnn_enabled=*/true),
-                                 activation);
+                       ? ops::batch_norm(x, tensors(), options.momentum, {}, activation)
+                       : ops::activate(at::batch_norm(x, weight, bias, running_mean, running_var,
+                                                      /*training=*/false, 0, options.epsilon,
+                                                      /*cudnn_enabled=*/true),
+                                       activation);
   return recorded(StoredNorm(*this, activation), {x}, y);
 }
 

@@ -1,5 +1,7 @@
 #include <torch/utils.h>
+
 #include <cmath>
+
 #include <maskwright/core/ops/maps/batch_norm.h>
 #include <maskwright/models/layers/activation.h>
 #include <maskwright/models/layers/conv.h>
@@ -13,40 +15,53 @@ namespace {
 
 /// {x} or {x, residual}.
 struct Convolve : Product {
-Convolve(const Conv& owner, int64_t width) : Product(owner), o(owner.options()),
-groups(o.transposed ? o.groups : static_cast<int>(width / owner.weight.size(1))),
-depthwise(o.groups > 1 && o.groups == o.in && o.groups == o.out) {}
+  Convolve(const Conv& owner, int64_t width)
+      : Product(owner),
+        o(owner.options()),
+        groups(o.transposed ? o.groups : static_cast<int>(width / owner.weight.size(1))),
+        depthwise(o.groups > 1 && o.groups == o.in && o.groups == o.out) {}
 
-void prune(Channels& channels) const override {
-const auto& swept = (o.transposed ? channels.input_shapes() : channels.output_shapes())[0];
-channels.filters({.groups = groups, .depthwise = depthwise, .transposed = o.transposed, .taps = int64_t{o.kernel} * o.kernel,
-.uses = swept[0] * swept[2] * swept[3], .phases = o.transposed ? o.stride * o.stride : 1});
-if (channels.input_shapes().size() > 1) channels.tie(channels.output(), channels.input(1));
-}
+  void prune(Channels& channels) const override {
+    const auto& swept = (o.transposed ? channels.input_shapes() : channels.output_shapes())[0];
+    channels.filters({.groups = groups,
+                      .depthwise = depthwise,
+                      .transposed = o.transposed,
+                      .taps = int64_t{o.kernel} * o.kernel,
+                      .uses = swept[0] * swept[2] * swept[3],
+                      .phases = o.transposed ? o.stride * o.stride : 1});
+    if (channels.input_shapes().size() > 1) channels.tie(channels.output(), channels.input(1));
+  }
 
-Tensor constants(const Constants& in) const override {
-return ops::activate(in.inputs.size() > 1 ? in.filtered + in.inputs[1] : in.filtered, o.activation);
-}
+  Tensor constants(const Constants& in) const override {
+    return ops::activate(in.inputs.size() > 1 ? in.filtered + in.inputs[1] : in.filtered,
+                         o.activation);
+  }
 
-Values to_onnx(const OnnxStep& step) const override {
-const Attributes attributes{{"kernel_shape", Ints(2, o.kernel)}, {"strides", Ints(2, o.stride)}, {"pads", Ints(4, o.padding)},
-{"dilations", Ints(2, o.dilation)}, {"group", depthwise ? step.inputs[0].shape[1] : int64_t{groups}}};
-Value y = step.op(o.transposed ? "ConvTranspose" : "Conv", operands(step, step.input(), owner.folded()), attributes);
-if (step.inputs.size() > 1) y = step.op("Add", {y, step.input(1)});
-return {activation_to_onnx(step, y, o.activation)};
-}
+  Values to_onnx(const OnnxStep& step) const override {
+    const Attributes attributes{{"kernel_shape", Ints(2, o.kernel)},
+                                {"strides", Ints(2, o.stride)},
+                                {"pads", Ints(4, o.padding)},
+                                {"dilations", Ints(2, o.dilation)},
+                                {"group", depthwise ? step.inputs[0].shape[1] : int64_t{groups}}};
+    Value y = step.op(o.transposed ? "ConvTranspose" : "Conv",
+                      operands(step, step.input(), owner.folded()), attributes);
+    if (step.inputs.size() > 1) y = step.op("Add", {y, step.input(1)});
+    return {activation_to_onnx(step, y, o.activation)};
+  }
 
-int64_t output_dim() const override { return o.transposed ? 1 : 0; }
-bool can_quantize() const override { return !o.transposed || groups == 1; }
+  int64_t output_dim() const override { return o.transposed ? 1 : 0; }
+  bool can_quantize() const override { return !o.transposed || groups == 1; }
 
-Tensor multiply(const Tensor& x, const Tensor& weight) const override {
-const Tensor y = at::convolution(x, weight, {}, {o.stride, o.stride}, {o.padding, o.padding}, {o.dilation, o.dilation}, o.transposed, {0, 0}, depthwise ? x.size(1) : groups);
-return y.movedim(1, -1).flatten(0, -2);
-}
+  Tensor multiply(const Tensor& x, const Tensor& weight) const override {
+    const Tensor y = at::convolution(x, weight, {}, {o.stride, o.stride}, {o.padding, o.padding},
+                                     {o.dilation, o.dilation}, o.transposed, {0, 0},
+                                     depthwise ? x.size(1) : groups);
+    return y.movedim(1, -1).flatten(0, -2);
+  }
 
-ConvOptions o;
-int groups;
-bool depthwise;  // One group for each channel, however many pruning leaves.
+  ConvOptions o;
+  int groups;
+  bool depthwise;  // One group for each channel, however many pruning leaves.
 };
 
 }  // namespace
@@ -73,7 +88,8 @@ Conv::Conv(const ConvOptions& options) : options_(options) {
 Tensor Conv::forward(const Tensor& x, const Tensor& residual, const Tensor& valid) {
   Tensor y = compute(x, options_.padding, residual, valid);
   if (!is_recording()) return y;
-return recorded(Convolve(*this, x.size(1)), residual.defined() ? std::vector{x, residual} : std::vector{x}, y);
+  return recorded(Convolve(*this, x.size(1)),
+                  residual.defined() ? std::vector{x, residual} : std::vector{x}, y);
 }
 
 Tensor Conv::forward_beside_shortcut(Tensor& x) {

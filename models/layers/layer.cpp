@@ -1,6 +1,7 @@
 #include <torch/utils.h>
-#include <maskwright/models/onnx_shared.h>
+
 #include <maskwright/models/layers/product.h>
+#include <maskwright/models/onnx_shared.h>
 
 namespace maskwright {
 
@@ -63,13 +64,14 @@ Tensor Layer::rounded_weight(int64_t output_dim) const {
 }
 
 Values Product::operands(const OnnxStep& step, const Value& x, const FoldedWeights& weights) const {
-const Value stored = step.constant(weights.weight);
-if (step.shared.quantization == nullptr) return {x, stored, step.constant(weights.bias)};
-const Quantization& q = *step.shared.quantization;
-Builder& b = step.graph;
-return {quantize(b, x, b.scalar(q.input_scale), {}),
-quantize(b, stored, b.floats(q.weight_scales), {std::ssize(q.weight_scales)}, {{"axis", output_dim()}}),
-step.constant(to_tensor(q.bias))};
+  const Value stored = step.constant(weights.weight);
+  if (step.shared.quantization == nullptr) return {x, stored, step.constant(weights.bias)};
+  const Quantization& q = *step.shared.quantization;
+  Builder& b = step.graph;
+  return {quantize(b, x, b.scalar(q.input_scale), {}),
+          quantize(b, stored, b.floats(q.weight_scales), {std::ssize(q.weight_scales)},
+                   {{"axis", output_dim()}}),
+          step.constant(to_tensor(q.bias))};
 }
 
 }  // namespace maskwright

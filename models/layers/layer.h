@@ -1,6 +1,7 @@
 #pragma once
 
 #include <torch/nn/module.h>
+
 #include <maskwright/core/ops/options.h>
 #include <maskwright/core/ops/tensors.h>
 

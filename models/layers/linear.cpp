@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numeric>
+
 #include <maskwright/core/ops/maps/convolution.h>
 #include <maskwright/models/layers/activation.h>
 #include <maskwright/models/layers/linear.h>
@@ -13,27 +14,35 @@ namespace {
 
 /// [R, C] or [R, C, H, W] to [R, outputs].
 struct Project : Product {
-Project(const Linear& owner, Activation activation) : Product(owner), activation(activation) {}
+  Project(const Linear& owner, Activation activation) : Product(owner), activation(activation) {}
 
-void prune(Channels& channels) const override {
-const auto& shape = channels.input_shapes()[0];
-channels.filters({.taps = std::accumulate(shape.begin() + 2, shape.end(), int64_t{1}, std::multiplies<>()), .uses = shape[0]});
-}
+  void prune(Channels& channels) const override {
+    const auto& shape = channels.input_shapes()[0];
+    channels.filters(
+        {.taps = std::accumulate(shape.begin() + 2, shape.end(), int64_t{1}, std::multiplies<>()),
+         .uses = shape[0]});
+  }
 
-Tensor constants(const Constants& in) const override { return ops::activate(in.filtered, activation); }
+  Tensor constants(const Constants& in) const override {
+    return ops::activate(in.filtered, activation);
+  }
 
-Values to_onnx(const OnnxStep& step) const override {
-FoldedWeights weights = owner.folded();
-weights.weight = weights.weight.flatten(1);
-const Ints& shape = step.inputs[0].shape;
-const Value x = shape.size() == 2 ? step.input() : step.graph.reshape(step.input(), {shape[0], weights.weight.size(1)});
-const Value y = step.op("Gemm", operands(step, x, weights), {{"transB", int64_t{1}}});
-return {activation_to_onnx(step, y, activation)};
-}
+  Values to_onnx(const OnnxStep& step) const override {
+    FoldedWeights weights = owner.folded();
+    weights.weight = weights.weight.flatten(1);
+    const Ints& shape = step.inputs[0].shape;
+    const Value x = shape.size() == 2
+                        ? step.input()
+                        : step.graph.reshape(step.input(), {shape[0], weights.weight.size(1)});
+    const Value y = step.op("Gemm", operands(step, x, weights), {{"transB", int64_t{1}}});
+    return {activation_to_onnx(step, y, activation)};
+  }
 
-Tensor multiply(const Tensor& x, const Tensor& weight) const override { return at::linear(x.flatten(1), weight.flatten(1)); }
+  Tensor multiply(const Tensor& x, const Tensor& weight) const override {
+    return at::linear(x.flatten(1), weight.flatten(1));
+  }
 
-Activation activation;
+  Activation activation;
 };
 
 }  // namespace
@@ -56,7 +65,8 @@ Tensor Linear::forward(const Tensor& x) {
   const Tensor input = as_map(rounded_input(x));
   TORCH_CHECK(input.sizes().slice(1) == kernel.sizes().slice(1), "Linear: got an input ", x.sizes(),
               " for weights ", weight.sizes());
-  return recorded(Project(*this, activation_), {x}, ops::convolve(input, {kernel, bias}, {}, {}, activation_).flatten(1));
+  return recorded(Project(*this, activation_), {x},
+                  ops::convolve(input, {kernel, bias}, {}, {}, activation_).flatten(1));
 }
 
 }  // namespace maskwright

@@ -10,25 +10,28 @@ inline constexpr float kInt8Steps = 127;
 
 /// The op of a Layer: what an export can compute in INT8.
 class Product : public Op {
-public:
-explicit Product(const Layer& owner) : Op(owner), owner(owner) {}
+ public:
+  explicit Product(const Layer& owner) : Op(owner), owner(owner) {}
 
-/// The weight's dimension of output channels.
-[[nodiscard]] virtual int64_t output_dim() const { return 0; }
-/// Whether that dimension spans all of them.
-[[nodiscard]] virtual bool can_quantize() const { return true; }
-/// Without the bias, as [samples, output channels].
-[[nodiscard]] virtual Tensor multiply(const Tensor& x, const Tensor& weight) const = 0;
+  /// The weight's dimension of output channels.
+  [[nodiscard]] virtual int64_t output_dim() const { return 0; }
+  /// Whether that dimension spans all of them.
+  [[nodiscard]] virtual bool can_quantize() const { return true; }
+  /// Without the bias, as [samples, output channels].
+  [[nodiscard]] virtual Tensor multiply(const Tensor& x, const Tensor& weight) const = 0;
 
-const Layer& owner;
+  const Layer& owner;
 
-protected:
-/// The input, weight and bias of an ONNX convolution or matrix product.
-[[nodiscard]] exporting::Values operands(const OnnxStep& step, const exporting::Value& x, const FoldedWeights& weights) const;
+ protected:
+  /// The input, weight and bias of an ONNX convolution or matrix product.
+  [[nodiscard]] exporting::Values operands(const OnnxStep& step, const exporting::Value& x,
+                                           const FoldedWeights& weights) const;
 };
 
 /// Null unless it is one.
-[[nodiscard]] inline const Product* as_product(const Op& op) { return dynamic_cast<const Product*>(&op); }
+[[nodiscard]] inline const Product* as_product(const Op& op) {
+  return dynamic_cast<const Product*>(&op);
+}
 
 /// Uninitialized, in the layout that the kernels read.
 [[nodiscard]] Tensor fresh_weight(at::IntArrayRef sizes);

@@ -1,5 +1,7 @@
 #include <torch/utils.h>
+
 #include <cmath>
+
 #include <maskwright/core/log.h>
 #include <maskwright/models/backbones/levels.h>
 #include <maskwright/models/blocks.h>
@@ -25,56 +27,71 @@ std::shared_ptr<Conv> make_conv(const ModelSpec& spec, int64_t in, int kernel) {
 }
 
 class Fpn : public Neck {
-public:
-Fpn(const Backbone& backbone, const ModelSpec& spec) : spec_(spec.fpn), places_(levels_of(backbone)) {
-const std::vector<int64_t> channels = backbone.channels();
-int64_t width = channels.back();
-for (int level = kTopLevel; level >= spec_.min_level; --level) {
-if (places_.contains(level)) {
-width = channels[places_.at(level)];
-} else if (level < places_.rbegin()->first) {
-const ConvOptions options{.in = width, .out = std::max<int64_t>(width / 16 * 8, std::min<int64_t>(width, spec_.channels)), .kernel = 2, .stride = 2, .transposed = true, .activation = Activation::kGelu};
-growers_[level] = register_module(fmt::format("grow{}", level), std::make_shared<Conv>(options));
-width = options.out;
-}
-laterals_[level] = register_module(fmt::format("lateral{}", level), make_conv(spec, width, 1));
-if (level > spec_.max_level) continue;
-outputs_[level] = register_module(fmt::format("output{}", level), make_conv(spec, spec_.channels, 3));
-}
-}
+ public:
+  Fpn(const Backbone& backbone, const ModelSpec& spec)
+      : spec_(spec.fpn), places_(levels_of(backbone)) {
+    const std::vector<int64_t> channels = backbone.channels();
+    int64_t width = channels.back();
+    for (int level = kTopLevel; level >= spec_.min_level; --level) {
+      if (places_.contains(level)) {
+        width = channels[places_.at(level)];
+      } else if (level < places_.rbegin()->first) {
+        const ConvOptions options{
+            .in = width,
+            .out = std::max<int64_t>(width / 16 * 8, std::min<int64_t>(width, spec_.channels)),
+            .kernel = 2,
+            .stride = 2,
+            .transposed = true,
+            .activation = Activation::kGelu};
+        growers_[level] =
+            register_module(fmt::format("grow{}", level), std::make_shared<Conv>(options));
+        width = options.out;
+      }
+      laterals_[level] =
+          register_module(fmt::format("lateral{}", level), make_conv(spec, width, 1));
+      if (level > spec_.max_level) continue;
+      outputs_[level] =
+          register_module(fmt::format("output{}", level), make_conv(spec, spec_.channels, 3));
+    }
+  }
 
-std::vector<Tensor> forward(const std::vector<Tensor>& maps) override {
-std::vector<Tensor> levels;
-Tensor map;
-Tensor merged;
-for (int level = kTopLevel; level >= spec_.min_level; --level) {
-map = input_for(level, maps, map);
-TORCH_CHECK(!merged.defined() || (map.size(2) == 2 * merged.size(2) && map.size(3) == 2 * merged.size(3)),
-"Mask R-CNN takes images whose sides are multiples of 32");
-merged = laterals_.at(level)->forward(map, merged.defined() ? blocks::upsample(merged, 2) : Tensor());
-if (level <= spec_.max_level) levels.insert(levels.begin(), outputs_.at(level)->forward(merged));
-}
-for (int level = kTopLevel + 1; level <= spec_.max_level; ++level) {
-levels.push_back(blocks::max_pool(levels.back(), 1, 2));
-}
-return levels;
-}
+  std::vector<Tensor> forward(const std::vector<Tensor>& maps) override {
+    std::vector<Tensor> levels;
+    Tensor map;
+    Tensor merged;
+    for (int level = kTopLevel; level >= spec_.min_level; --level) {
+      map = input_for(level, maps, map);
+      TORCH_CHECK(!merged.defined() ||
+                      (map.size(2) == 2 * merged.size(2) && map.size(3) == 2 * merged.size(3)),
+                  "Mask R-CNN takes images whose sides are multiples of 32");
+      merged = laterals_.at(level)->forward(
+          map, merged.defined() ? blocks::upsample(merged, 2) : Tensor());
+      if (level <= spec_.max_level)
+        levels.insert(levels.begin(), outputs_.at(level)->forward(merged));
+    }
+    for (int level = kTopLevel + 1; level <= spec_.max_level; ++level) {
+      levels.push_back(blocks::max_pool(levels.back(), 1, 2));
+    }
+    return levels;
+  }
 
-private:
-Tensor input_for(int level, const std::vector<Tensor>& maps, const Tensor& coarser) {
-if (places_.contains(level)) return maps.at(places_.at(level));
-if (growers_.contains(level)) return growers_.at(level)->forward(coarser);
-const int factor = 1 << (level - places_.rbegin()->first);
-return blocks::max_pool(maps.back(), factor, factor);
-}
+ private:
+  Tensor input_for(int level, const std::vector<Tensor>& maps, const Tensor& coarser) {
+    if (places_.contains(level)) return maps.at(places_.at(level));
+    if (growers_.contains(level)) return growers_.at(level)->forward(coarser);
+    const int factor = 1 << (level - places_.rbegin()->first);
+    return blocks::max_pool(maps.back(), factor, factor);
+  }
 
-FpnSpec spec_;
-std::map<int, size_t> places_;
-std::map<int, std::shared_ptr<Conv>> growers_, laterals_, outputs_;
+  FpnSpec spec_;
+  std::map<int, size_t> places_;
+  std::map<int, std::shared_ptr<Conv>> growers_, laterals_, outputs_;
 };
 
 }  // namespace
 
-std::shared_ptr<Neck> make_fpn(const Backbone& backbone, const ModelSpec& spec) { return std::make_shared<Fpn>(backbone, spec); }
+std::shared_ptr<Neck> make_fpn(const Backbone& backbone, const ModelSpec& spec) {
+  return std::make_shared<Fpn>(backbone, spec);
+}
 
 }  // namespace maskwright

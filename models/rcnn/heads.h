@@ -1,6 +1,7 @@
 #pragma once
 
 #include <torch/utils.h>
+
 #include <maskwright/core/log.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/roi_head.h>
@@ -18,10 +19,12 @@ namespace maskwright {
 [[nodiscard]] std::shared_ptr<RoiHead> make_mask_head(const ModelSpec& spec, int64_t class_count);
 
 /// The slots that count towards BatchNorm's statistics, as Conv takes them.
-[[nodiscard]] inline Tensor valid_rows(const Rois& rois) { return rois.valid.defined() ? rois.valid.flatten() : Tensor(); }
+[[nodiscard]] inline Tensor valid_rows(const Rois& rois) {
+  return rois.valid.defined() ? rois.valid.flatten() : Tensor();
+}
 
 inline std::vector<std::shared_ptr<Conv>> add_convs(torch::nn::Module& head, const ModelSpec& spec,
-                                             int count, int64_t channels, Norm norm) {
+                                                    int count, int64_t channels, Norm norm) {
   std::vector<std::shared_ptr<Conv>> convs;
   for (int i = 0; i < count; ++i) {
     const ConvOptions options{.in = i == 0 ? spec.fpn.channels : channels,

@@ -10,87 +10,97 @@ namespace maskwright {
 namespace {
 
 class MaskHead : public RoiHead {
-public:
-MaskHead(const ModelSpec& spec, int64_t class_count)
-    : spec_(spec), convs_(add_convs(*this, spec, spec.mask_head.convs, spec.mask_head.channels,
-                       spec.mask_head.norm)) {
-  const int64_t channels = spec.mask_head.channels;
-  upsample_ = register_module("upsample", std::make_shared<Conv>(ConvOptions{
-                                              .in = convs_.empty() ? spec.fpn.channels : channels,
-                                              .out = channels,
-                                              .kernel = 2,
-                                              .stride = 2,
-                                              .transposed = true,
-                                              .activation = Activation::kRelu}));
-  logits_ = register_module(
-      "logits",
-      quiet(std::make_shared<Conv>(ConvOptions{.in = channels, .out = class_count + 1}), 0.001));
-}
+ public:
+  MaskHead(const ModelSpec& spec, int64_t class_count)
+      : spec_(spec),
+        convs_(add_convs(*this, spec, spec.mask_head.convs, spec.mask_head.channels,
+                         spec.mask_head.norm)) {
+    const int64_t channels = spec.mask_head.channels;
+    upsample_ = register_module("upsample", std::make_shared<Conv>(ConvOptions{
+                                                .in = convs_.empty() ? spec.fpn.channels : channels,
+                                                .out = channels,
+                                                .kernel = 2,
+                                                .stride = 2,
+                                                .transposed = true,
+                                                .activation = Activation::kRelu}));
+    logits_ = register_module(
+        "logits",
+        quiet(std::make_shared<Conv>(ConvOptions{.in = channels, .out = class_count + 1}), 0.001));
+  }
 
-int pool_size() const override { return spec_.mask_resolution / 2; }
+  int pool_size() const override { return spec_.mask_resolution / 2; }
 
-Tensors forward(const Tensor& pooled, const Rois& rois) override {
-Tensor x = pooled;
-for (const auto& conv : convs_) x = conv->forward(x, {}, valid_rows(rois));
-const Tensor& labels = rois.labels;
-if (!execution().fused || is_recording() || logits_->input_range.defined()) {
-return {{"logits", blocks::select_class(logits_->forward(upsample_->forward(x)), labels)}};
-}
-const int64_t side = 2 * x.size(2);
-const Tensor own = own_class_logits(x, labels.flatten().to(at::kLong));
-return {{"logits", own.reshape({labels.size(0), labels.size(1), side, side}).to(at::kFloat)}};
-}
+  Tensors forward(const Tensor& pooled, const Rois& rois) override {
+    Tensor x = pooled;
+    for (const auto& conv : convs_) x = conv->forward(x, {}, valid_rows(rois));
+    const Tensor& labels = rois.labels;
+    if (!execution().fused || is_recording() || logits_->input_range.defined()) {
+      return {{"logits", blocks::select_class(logits_->forward(upsample_->forward(x)), labels)}};
+    }
+    const int64_t side = 2 * x.size(2);
+    const Tensor own = own_class_logits(x, labels.flatten().to(at::kLong));
+    return {{"logits", own.reshape({labels.size(0), labels.size(1), side, side}).to(at::kFloat)}};
+  }
 
-Tensors targets(const Rois& rois, const Tensors& batch) const override {
-const ops::MaskTargets drawn = ops::mask_targets(rois.boxes, rois.objects, batch.at("mask_headers"), batch.at("mask_words"), spec_.mask_resolution);
-return {{"masks", drawn.masks}, {"valid", drawn.valid}};
-}
+  Tensors targets(const Rois& rois, const Tensors& batch) const override {
+    const ops::MaskTargets drawn =
+        ops::mask_targets(rois.boxes, rois.objects, batch.at("mask_headers"),
+                          batch.at("mask_words"), spec_.mask_resolution);
+    return {{"masks", drawn.masks}, {"valid", drawn.valid}};
+  }
 
-Tensors losses(const Tensors& outputs, const Tensors& targets, const Rois& rois) const override {
-return {{"mask", binary_loss(outputs.at("logits"), targets.at("masks"), rois.valid) * spec_.mask_head.loss_weight}};
-}
+  Tensors losses(const Tensors& outputs, const Tensors& targets, const Rois& rois) const override {
+    return {{"mask", binary_loss(outputs.at("logits"), targets.at("masks"), rois.valid) *
+                         spec_.mask_head.loss_weight}};
+  }
 
-std::string sole_loss() const override { return "mask"; }
+  std::string sole_loss() const override { return "mask"; }
 
-Tensors conclude(const Tensors& outputs, Rois& /*rois*/) const override { return {{"masks", outputs.at("logits")}}; }
+  Tensors conclude(const Tensors& outputs, Rois& /*rois*/) const override {
+    return {{"masks", outputs.at("logits")}};
+  }
 
-Tensor distill(const Tensors& outputs, const Tensors& taught, const Rois& rois) const override {
-if (outputs.at("logits").sizes() != taught.at("logits").sizes()) return {};
-return binary_loss(outputs.at("logits"), taught.at("logits").sigmoid(), rois.valid);
-}
+  Tensor distill(const Tensors& outputs, const Tensors& taught, const Rois& rois) const override {
+    if (outputs.at("logits").sizes() != taught.at("logits").sizes()) return {};
+    return binary_loss(outputs.at("logits"), taught.at("logits").sigmoid(), rois.valid);
+  }
 
-bool is_class_tensor(const std::string& name) const override { return name.starts_with("logits."); }
+  bool is_class_tensor(const std::string& name) const override {
+    return name.starts_with("logits.");
+  }
 
-private:
-// The 2 x 2 deconvolution is a 1 x 1 convolution to the four pixels that each pixel becomes, and
-// each ROI needs one class alone. So only the logits are put in their places, never the features.
-Tensor own_class_logits(const Tensor& x, const Tensor& labels) {
-  const int64_t rois = x.size(0);
-  const int64_t side = x.size(2);
-  const int64_t channels = upsample_->weight.size(1);
-  const ops::ConvWeights to_quarters{
-      upsample_->weight.permute({2, 3, 1, 0}).reshape({4 * channels, -1, 1, 1}),
-      upsample_->bias.repeat(4)};
-  const Tensor features = ops::convolve(x, to_quarters, {}, {}, Activation::kRelu)
-                              .permute({0, 2, 3, 1})
-                              .reshape({rois, 4 * side * side, channels});
-  const Tensor own =
-      logits_->weight.flatten(1).index_select(0, labels).to(x.scalar_type()).unsqueeze(2);
-  // Tensor cores want eight columns.
-  const Tensor sums =
-      at::bmm(features, x.is_cuda() ? at::constant_pad_nd(own, {0, 7}) : own).select(2, 0);
-  return (sums + logits_->bias.index_select(0, labels).unsqueeze(1))
-      .view({rois, side, side, 2, 2})
-      .transpose(2, 3);
-}
+ private:
+  // The 2 x 2 deconvolution is a 1 x 1 convolution to the four pixels that each pixel becomes, and
+  // each ROI needs one class alone. So only the logits are put in their places, never the features.
+  Tensor own_class_logits(const Tensor& x, const Tensor& labels) {
+    const int64_t rois = x.size(0);
+    const int64_t side = x.size(2);
+    const int64_t channels = upsample_->weight.size(1);
+    const ops::ConvWeights to_quarters{
+        upsample_->weight.permute({2, 3, 1, 0}).reshape({4 * channels, -1, 1, 1}),
+        upsample_->bias.repeat(4)};
+    const Tensor features = ops::convolve(x, to_quarters, {}, {}, Activation::kRelu)
+                                .permute({0, 2, 3, 1})
+                                .reshape({rois, 4 * side * side, channels});
+    const Tensor own =
+        logits_->weight.flatten(1).index_select(0, labels).to(x.scalar_type()).unsqueeze(2);
+    // Tensor cores want eight columns.
+    const Tensor sums =
+        at::bmm(features, x.is_cuda() ? at::constant_pad_nd(own, {0, 7}) : own).select(2, 0);
+    return (sums + logits_->bias.index_select(0, labels).unsqueeze(1))
+        .view({rois, side, side, 2, 2})
+        .transpose(2, 3);
+  }
 
-const ModelSpec& spec_;
-std::vector<std::shared_ptr<Conv>> convs_;
-std::shared_ptr<Conv> upsample_, logits_;
+  const ModelSpec& spec_;
+  std::vector<std::shared_ptr<Conv>> convs_;
+  std::shared_ptr<Conv> upsample_, logits_;
 };
 
 }  // namespace
 
-std::shared_ptr<RoiHead> make_mask_head(const ModelSpec& spec, int64_t class_count) { return std::make_shared<MaskHead>(spec, class_count); }
+std::shared_ptr<RoiHead> make_mask_head(const ModelSpec& spec, int64_t class_count) {
+  return std::make_shared<MaskHead>(spec, class_count);
+}
 
 }  // namespace maskwright

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include <maskwright/models/rcnn/pool_boxes.h>
 #include <maskwright/core/ops/roi_align.h>
+#include <maskwright/models/rcnn/pool_boxes.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -125,33 +125,37 @@ namespace {
 
 /// {levels..., boxes}
 struct PoolBoxes : Op {
-explicit PoolBoxes(const RoiAlignOptions& options) : options(options) {}
+  explicit PoolBoxes(const RoiAlignOptions& options) : options(options) {}
 
-void prune(Channels& channels) const override {
-for (size_t level = 1; level + 1 < channels.input_shapes().size(); ++level) channels.tie(channels.input(), channels.input(level));
-channels.pass();
-}
+  void prune(Channels& channels) const override {
+    for (size_t level = 1; level + 1 < channels.input_shapes().size(); ++level)
+      channels.tie(channels.input(), channels.input(level));
+    channels.pass();
+  }
 
-Tensor constants(const Constants& in) const override {
-return at::stack(std::vector(in.inputs.begin(), in.inputs.end() - 1)).mean(0);
-}
+  Tensor constants(const Constants& in) const override {
+    return at::stack(std::vector(in.inputs.begin(), in.inputs.end() - 1)).mean(0);
+  }
 
-Values to_onnx(const OnnxStep& step) const override {
-std::vector<Shaped> levels(step.inputs.begin(), step.inputs.end() - 1);
-std::vector<std::string> names;
-for (const Shaped& level : levels) names.push_back(level.value.name);
-Atlas& atlas = step.shared.atlases[names];
-if (atlas.levels.empty()) {
-const bool half = std::ranges::all_of(levels, [](const Shaped& level) { return level.value.type == Type::kHalf; });
-for (Shaped& level : levels) level.value = step.graph.cast(level.value, half ? Type::kHalf : Type::kFloat);
-atlas = pack_levels(step.graph, levels);
-}
-return {lower_roi_align(step.graph, options, atlas, {step.input(levels.size()), step.inputs.back().shape})};
-}
+  Values to_onnx(const OnnxStep& step) const override {
+    std::vector<Shaped> levels(step.inputs.begin(), step.inputs.end() - 1);
+    std::vector<std::string> names;
+    for (const Shaped& level : levels) names.push_back(level.value.name);
+    Atlas& atlas = step.shared.atlases[names];
+    if (atlas.levels.empty()) {
+      const bool half = std::ranges::all_of(
+          levels, [](const Shaped& level) { return level.value.type == Type::kHalf; });
+      for (Shaped& level : levels)
+        level.value = step.graph.cast(level.value, half ? Type::kHalf : Type::kFloat);
+      atlas = pack_levels(step.graph, levels);
+    }
+    return {lower_roi_align(step.graph, options, atlas,
+                            {step.input(levels.size()), step.inputs.back().shape})};
+  }
 
-Role role() const override { return Role::kPooling; }
+  Role role() const override { return Role::kPooling; }
 
-RoiAlignOptions options;
+  RoiAlignOptions options;
 };
 
 }  // namespace
@@ -160,10 +164,11 @@ RoiAlignOptions options;
 
 namespace maskwright {
 
-Tensor blocks::roi_align(std::vector<Tensor> levels, const Tensor& boxes, const RoiAlignOptions& options) {
-const Tensor pooled = ops::roi_align(levels, boxes, options);
-levels.push_back(boxes);
-return recorded(exporting::PoolBoxes(options), levels, pooled);
+Tensor blocks::roi_align(std::vector<Tensor> levels, const Tensor& boxes,
+                         const RoiAlignOptions& options) {
+  const Tensor pooled = ops::roi_align(levels, boxes, options);
+  levels.push_back(boxes);
+  return recorded(exporting::PoolBoxes(options), levels, pooled);
 }
 
 }  // namespace maskwright

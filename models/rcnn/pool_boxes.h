@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+
 #include <maskwright/core/ops/options.h>
 #include <maskwright/models/onnx_shared.h>
 
@@ -9,7 +10,8 @@ namespace maskwright {
 namespace blocks {
 
 /// `ops::roi_align`, recorded. Nothing reads what an empty slot gives.
-[[nodiscard]] Tensor roi_align(std::vector<Tensor> levels, const Tensor& boxes, const RoiAlignOptions& options);
+[[nodiscard]] Tensor roi_align(std::vector<Tensor> levels, const Tensor& boxes,
+                               const RoiAlignOptions& options);
 
 }  // namespace blocks
 

@@ -89,8 +89,9 @@ int64_t anchor_count(const Shaped& logits) {
 
 }  // namespace
 
-Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels, const ProposalOptions& options, std::span<const Shaped> inputs,
-                     int64_t count, NmsKind nms) {
+Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels,
+                     const ProposalOptions& options, std::span<const Shaped> inputs, int64_t count,
+                     NmsKind nms) {
   const int64_t levels = std::ssize(anchor_levels);
   const int64_t images = inputs[0].shape[0];
 
@@ -132,8 +133,8 @@ Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels, 
   return {best.boxes, best.scores};
 }
 
-Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const Shaped> inputs, int64_t count,
-                    NmsKind nms) {
+Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const Shaped> inputs,
+                    int64_t count, NmsKind nms) {
   const int64_t images = inputs[0].shape[0];
   const int64_t classes = inputs[2].shape[1] - 1;
   const int64_t pairs = inputs[0].shape[1] * classes;
@@ -179,32 +180,36 @@ Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const
 namespace {
 
 std::vector<Shaped> inputs_of(const OnnxStep& step) {
-std::vector<Shaped> all;
-for (size_t i = 0; i < step.inputs.size(); ++i) all.push_back({step.input(i), step.inputs[i].shape});
-return all;
+  std::vector<Shaped> all;
+  for (size_t i = 0; i < step.inputs.size(); ++i)
+    all.push_back({step.input(i), step.inputs[i].shape});
+  return all;
 }
 
 struct Propose : Op {
-Propose(std::vector<AnchorLevel> anchors, const ProposalOptions& options) : anchors(std::move(anchors)), options(options) {}
+  Propose(std::vector<AnchorLevel> anchors, const ProposalOptions& options)
+      : anchors(std::move(anchors)), options(options) {}
 
-Values to_onnx(const OnnxStep& step) const override {
-return lower_propose(step.graph, anchors, options, inputs_of(step), step.output_shapes[0][1], step.shared.nms);
-}
-Role role() const override { return Role::kDecision; }
+  Values to_onnx(const OnnxStep& step) const override {
+    return lower_propose(step.graph, anchors, options, inputs_of(step), step.output_shapes[0][1],
+                         step.shared.nms);
+  }
+  Role role() const override { return Role::kDecision; }
 
-std::vector<AnchorLevel> anchors;
-ProposalOptions options;
+  std::vector<AnchorLevel> anchors;
+  ProposalOptions options;
 };
 
 struct Detect : Op {
-explicit Detect(const DetectionOptions& options) : options(options) {}
+  explicit Detect(const DetectionOptions& options) : options(options) {}
 
-Values to_onnx(const OnnxStep& step) const override {
-return lower_detect(step.graph, options, inputs_of(step), step.output_shapes[0][1], step.shared.nms);
-}
-Role role() const override { return Role::kDecision; }
+  Values to_onnx(const OnnxStep& step) const override {
+    return lower_detect(step.graph, options, inputs_of(step), step.output_shapes[0][1],
+                        step.shared.nms);
+  }
+  Role role() const override { return Role::kDecision; }
 
-DetectionOptions options;
+  DetectionOptions options;
 };
 
 }  // namespace
@@ -213,16 +218,22 @@ DetectionOptions options;
 
 namespace maskwright {
 
-ops::ScoredBoxes blocks::propose(const ops::Anchors& anchors, const Tensor& logits, const Tensor& deltas, const std::vector<Tensor>& maps, const ProposalOptions& options) {
-ops::ScoredBoxes proposals = ops::propose(anchors, logits, deltas, options);
-record_op(std::make_shared<exporting::Propose>(anchors.levels, options), maps, {proposals.boxes, proposals.scores});
-return proposals;
+ops::ScoredBoxes blocks::propose(const ops::Anchors& anchors, const Tensor& logits,
+                                 const Tensor& deltas, const std::vector<Tensor>& maps,
+                                 const ProposalOptions& options) {
+  ops::ScoredBoxes proposals = ops::propose(anchors, logits, deltas, options);
+  record_op(std::make_shared<exporting::Propose>(anchors.levels, options), maps,
+            {proposals.boxes, proposals.scores});
+  return proposals;
 }
 
-ops::ScoredBoxes blocks::detect(const ops::ScoredBoxes& proposals, const Tensor& logits, const Tensor& deltas, const DetectionOptions& options) {
-ops::ScoredBoxes found = ops::detect(proposals, logits, deltas, options);
-record_op(std::make_shared<exporting::Detect>(options), {proposals.boxes, proposals.scores, logits, deltas}, {found.boxes, found.scores, found.labels});
-return found;
+ops::ScoredBoxes blocks::detect(const ops::ScoredBoxes& proposals, const Tensor& logits,
+                                const Tensor& deltas, const DetectionOptions& options) {
+  ops::ScoredBoxes found = ops::detect(proposals, logits, deltas, options);
+  record_op(std::make_shared<exporting::Detect>(options),
+            {proposals.boxes, proposals.scores, logits, deltas},
+            {found.boxes, found.scores, found.labels});
+  return found;
 }
 
 }  // namespace maskwright

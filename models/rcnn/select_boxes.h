@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+
 #include <maskwright/core/ops/detection/boxes.h>
 #include <maskwright/models/onnx_shared.h>
 
@@ -10,10 +11,13 @@ namespace blocks {
 
 /// `ops::propose`, recorded. While recording, `maps` are what `logits` and `deltas` were made of:
 /// [N, A, H, W] for each level, then [N, 4 A, H, W] for each, with channel 4 a + i.
-[[nodiscard]] ops::ScoredBoxes propose(const ops::Anchors& anchors, const Tensor& logits, const Tensor& deltas, const std::vector<Tensor>& maps, const ProposalOptions& options);
+[[nodiscard]] ops::ScoredBoxes propose(const ops::Anchors& anchors, const Tensor& logits,
+                                       const Tensor& deltas, const std::vector<Tensor>& maps,
+                                       const ProposalOptions& options);
 
 /// `ops::detect`, recorded.
-[[nodiscard]] ops::ScoredBoxes detect(const ops::ScoredBoxes& proposals, const Tensor& logits, const Tensor& deltas, const DetectionOptions& options);
+[[nodiscard]] ops::ScoredBoxes detect(const ops::ScoredBoxes& proposals, const Tensor& logits,
+                                      const Tensor& deltas, const DetectionOptions& options);
 
 }  // namespace blocks
 
@@ -21,10 +25,13 @@ namespace blocks {
 namespace exporting {
 
 /// Gives `count` proposals an image. An empty slot's score is kEmptyScore.
-Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels, const ProposalOptions& options, std::span<const Shaped> inputs, int64_t count, NmsKind nms);
+Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels,
+                     const ProposalOptions& options, std::span<const Shaped> inputs, int64_t count,
+                     NmsKind nms);
 
 /// Gives `count` detections an image. Labels are int64.
-Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const Shaped> inputs, int64_t count, NmsKind nms);
+Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const Shaped> inputs,
+                    int64_t count, NmsKind nms);
 
 }  // namespace exporting
 

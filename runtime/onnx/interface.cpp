@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/task.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/runtime/onnx/interface.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -66,7 +66,11 @@ Metadata to_metadata(const Description& description) {
   out.list();
   int label = task<TaskTraits>(description.spec).first_label;
   for (const Category& category : description.classes) {
-    out.object().member("id", category.id).member("label", label++).member("name", category.name).end();
+    out.object()
+        .member("id", category.id)
+        .member("label", label++)
+        .member("name", category.name)
+        .end();
   }
   out.end();
   return {{"maskwright.version", std::to_string(kFormatVersion)},

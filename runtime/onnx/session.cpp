@@ -40,7 +40,8 @@ std::string load_library() {
   const char* chosen = std::getenv("MASKWRIGHT_ONNXRUNTIME");
   const char* name = chosen != nullptr ? chosen : MASKWRIGHT_ONNXRUNTIME_LIBRARY;
   // On another machine than the build's, it may lie beside us or among the system's libraries.
-  if (std::error_code error; chosen == nullptr && !std::filesystem::exists(name, error)) name = "libonnxruntime.so.1";
+  if (std::error_code error; chosen == nullptr && !std::filesystem::exists(name, error))
+    name = "libonnxruntime.so.1";
   void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
   void* entry = handle != nullptr ? dlsym(handle, "OrtGetApiBase") : nullptr;
   if (entry == nullptr) return dlerror();

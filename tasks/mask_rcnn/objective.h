@@ -6,6 +6,7 @@
 namespace maskwright {
 
 /// One training pass. batch: on the model's device. `teacher` may be null.
-[[nodiscard]] TrainStep mask_rcnn_pass(MaskRcnn& model, const Tensors& batch, MaskRcnn* teacher = nullptr);
+[[nodiscard]] TrainStep mask_rcnn_pass(MaskRcnn& model, const Tensors& batch,
+                                       MaskRcnn* teacher = nullptr);
 
 }  // namespace maskwright

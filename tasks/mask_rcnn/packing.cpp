@@ -16,7 +16,8 @@ Packing pack(const Tensor& valid) {
           at::empty_like(slots).scatter_(0, slots, at::arange(slots.size(0), slots.options()))};
 }
 
-Tensor packed_loss(RoiHead& head, const Tensor& pooled, const Packing& packing, const HeadStep& step, const Tensor& loss_gradient) {
+Tensor packed_loss(RoiHead& head, const Tensor& pooled, const Packing& packing,
+                   const HeadStep& step, const Tensor& loss_gradient) {
   const int64_t rows = pooled.size(0);
   const int64_t rows_a_case = (rows + kCases - 1) / kCases;
   const Tensor used = step.rois.valid.sum(at::kInt);
@@ -37,12 +38,15 @@ Tensor packed_loss(RoiHead& head, const Tensor& pooled, const Packing& packing, 
     const auto first = [&](const Tensor& all) { return all.narrow(0, 0, count); };
     const Tensor x = first(pooled.detach()).requires_grad_();
     const auto in_use = [&](Tensor& slots) {
-if (slots.defined()) slots = slots.flatten(0, 1).index_select(0, first(packing.slots)).unsqueeze(0);
-};
-auto [outputs, targets, rois] = step;
-for (auto& entry : targets) in_use(entry.second);
-for (Tensor* field : {&rois.boxes, &rois.labels, &rois.valid, &rois.objects, &rois.target_boxes, &rois.target_deltas}) in_use(*field);
-const Tensor loss = head.losses(head.forward(x, rois), targets, rois).at(head.sole_loss());
+      if (slots.defined())
+        slots = slots.flatten(0, 1).index_select(0, first(packing.slots)).unsqueeze(0);
+    };
+    auto [outputs, targets, rois] = step;
+    for (auto& entry : targets) in_use(entry.second);
+    for (Tensor* field : {&rois.boxes, &rois.labels, &rois.valid, &rois.objects, &rois.target_boxes,
+                          &rois.target_deltas})
+      in_use(*field);
+    const Tensor loss = head.losses(head.forward(x, rois), targets, rois).at(head.sole_loss());
     loss.backward(rehearsal ? at::zeros_like(loss) : gradient_of_mean);
     if (rehearsal) return;
     mean.copy_(loss.detach());

@@ -20,6 +20,7 @@ struct Packing {
 ///
 /// pooled: [N * R, C, S, S] in packed order. `step` has the ROIs and targets, in their own order.
 /// The head must keep no statistics.
-[[nodiscard]] Tensor packed_loss(RoiHead& head, const Tensor& pooled, const Packing& packing, const HeadStep& step, const Tensor& loss_gradient);
+[[nodiscard]] Tensor packed_loss(RoiHead& head, const Tensor& pooled, const Packing& packing,
+                                 const HeadStep& step, const Tensor& loss_gradient);
 
 }  // namespace maskwright

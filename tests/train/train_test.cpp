@@ -1,10 +1,11 @@
 #include <ATen/ATen.h>
 #include <malloc.h>
 
+#include <csignal>
+
 #include <maskwright/core/error.h>
 #include <maskwright/tests/train/slim.h>
 #include <maskwright/train/train.h>
-#include <csignal>
 
 namespace maskwright {
 namespace {
@@ -41,7 +42,8 @@ TEST_CASE("a host program can keep its signals") {
   // The signal that stopped the first run must not stop the second.
   for (const bool handled : {true, false}) {
     host_signals = 0;
-    TrainOptions options{.run_dir = slim.folder / std::to_string(handled), .handle_signals = handled};
+    TrainOptions options{.run_dir = slim.folder / std::to_string(handled),
+                         .handle_signals = handled};
     options.callback = [](const Progress& progress) {
       if (progress.kind == Progress::Kind::kTraining && progress.step == 1) std::raise(SIGTERM);
       return true;

@@ -5,9 +5,9 @@
 #include <sstream>
 
 #include <maskwright/core/io/files.h>
+#include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/log.h>
 #include <maskwright/train/run/metrics_log.h>
-#include <maskwright/core/io/json_writer.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;

@@ -76,8 +76,8 @@ Tensor activate(const Tensor& x, Activation activation) {
     case Activation::kSigmoid:
       return at::sigmoid(x);
     case Activation::kGelu:
-return at::gelu(x);
-case Activation::kNone:
+      return at::gelu(x);
+    case Activation::kNone:
       break;
   }
   return x;
