@@ -13,6 +13,10 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MASKWRIGHT_BUILD_DIR", ROOT / "build")).resolve()
 
+# Under pytest-xdist each core has a worker, so LibTorch and BLAS get one thread in each.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
 
 def run_program(program, *arguments, status=0, **options):
     """Runs a program, checks its exit status and returns it with `stdout` and `stderr` as text."""
@@ -106,7 +110,7 @@ def trained_model(maskwright, shapes, tiny_spec):
     """
     recipe = ["train.steps=400", "train.batch_size=4", "train.learning_rate=0.002"]
     inputs = tiny_spec.read_bytes() + (shapes / "train.json").read_bytes() + str(recipe).encode()
-    for code in ("bin/maskwright", "lib/libmaskwright.so"):
+    for code in ("bin/maskwright", "lib/libmaskwright.so", "lib/libmaskwright_runtime.so"):
         inputs += (BUILD / code).read_bytes()
     folder = BUILD / "test-cache" / hashlib.sha256(inputs).hexdigest()[:16]
     for stale in set(folder.parent.glob("*")) - {folder}:

@@ -87,11 +87,43 @@ def test_the_package_holds_the_installation(run, bin_dir, prefix, tmp_path):
     assert run(program, "--version", env=BARE).stdout.strip() in package.name
 
 
+def depends_on_cuda(root, source):
+    seen, waiting = set(), {source}
+    while waiting:
+        seen.add(file := waiting.pop())
+        waiting |= {root / header for header in included_by(file)} - seen
+    return any("MASKWRIGHT_CUDA" in file.read_text() for file in seen)
+
+
+def objects_alike_without_cuda(run, root, build):
+    """The main build's objects that a CPU-only build of HEAD would make again from the same text.
+
+    One of each part is left out, so that every part's own flags and includes are still tried.
+    """
+    changed = run("git", "status", "--porcelain", "--", "*.h", "*.cpp", cwd=root).stdout
+    if changed or "-fsanitize" in (build / "build.ninja").read_text():
+        return
+    for part in build.glob("CMakeFiles/maskwright_*.dir"):
+        objects = sorted(part.rglob("*.cpp.o"), key=lambda file: file.stat().st_size)
+        sources = {file: root / file.relative_to(part).with_suffix("") for file in objects}
+        alike = [
+            f for f in objects if sources[f].exists() and not depends_on_cuda(root, sources[f])
+        ]
+        yield from alike[1:]
+
+
 @pytest.mark.skipif(
     not os.environ.get("MASKWRIGHT_SLOW_TESTS"),
-    reason="builds the library again; set MASKWRIGHT_SLOW_TESTS=1",
+    reason="builds part of the library again; set MASKWRIGHT_SLOW_TESTS=1",
 )
-def test_fetch_content_builds_for_the_cpu_only(run, root, build_consumer, tmp_path):
+def test_fetch_content_builds_for_the_cpu_only(run, root, bin_dir, build_consumer, tmp_path):
     commit = run("git", "rev-parse", "HEAD", cwd=root).stdout.strip()
     source = [f"-DREPOSITORY=file://{root}", f"-DCOMMIT={commit}"]
-    build_consumer(tmp_path, *source, "-DMASKWRIGHT_CUDA=OFF")
+    for made in objects_alike_without_cuda(run, root, bin_dir.parent):
+        link = tmp_path / "made/_deps/maskwright-build" / made.relative_to(bin_dir.parent)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(made)
+    launcher = f"-DCMAKE_CXX_COMPILER_LAUNCHER={CONSUMER.parent / 'reuse-object.sh'}"
+    build_consumer(tmp_path, *source, launcher, "-DMASKWRIGHT_CUDA=OFF")
+    (library,) = tmp_path.rglob("libmaskwright.so")
+    assert not re.search("NEEDED.*cuda", run("readelf", "-d", library).stdout)

@@ -1,4 +1,4 @@
-"""What keeps the parts apart: each sees only the headers that it declares, and none asks the task."""
+"""Each part sees only the headers that it declares, and few ask which task it is."""
 
 import json
 import re

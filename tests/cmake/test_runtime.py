@@ -19,7 +19,9 @@ BARE = {"PATH": "/usr/bin:/bin"}
 @pytest.fixture(scope="module")
 def built(run, bin_dir, build_project, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runtime")
-    run("cmake", "--install", bin_dir.parent, "--component", "runtime", "--prefix", folder / "first")
+    run(
+        "cmake", "--install", bin_dir.parent, "--component", "runtime", "--prefix", folder / "first"
+    )
     prefix = (folder / "first").rename(folder / "prefix")
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DMASKWRIGHT_TORCH_DIR=/absent"]
     return build_project(HERE / "runtime", folder / "build", *options)
