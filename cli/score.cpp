@@ -1,32 +1,12 @@
-#include <fmt/format.h>
-
+#include <maskwright/cli/score_truth.h>
 #include <maskwright/cli/verbs.h>
-#include <maskwright/core/io/output_guard.h>
-#include <maskwright/eval/results.h>
+#include <maskwright/data/formats/labels.h>
 
 namespace maskwright::cli {
 
 void describe_score(CLI::App& app) {
-  struct Flags {
-    std::string truth;
-    std::string results;
-    std::string json;
-    ScoreOptions options;
-  };
-  const auto flags = std::make_shared<Flags>();
-  app.description("Scores a COCO results file against its annotations, as pycocotools does.");
-  app.add_option("--truth", flags->truth, "COCO annotations")->required()->type_name("FILE");
-  app.add_option("--results", flags->results, "COCO results")->required()->type_name("FILE");
-  app.add_option("--json", flags->json, "Write the figures here")->type_name("FILE");
-  app.add_option("--max_detections,--max-detections", flags->options.max_detections,
-                 "Detections that count, for each image and class")
-      ->check(CLI::Range(1, 1'000'000))
-      ->capture_default_str();
-  app.callback([flags] {
-    OutputGuard({.files = {flags->truth, flags->results}}).check_named(flags->json);
-    const Evaluation evaluation = score_files(flags->truth, flags->results, flags->options);
-    fmt::print("{}", format_table(evaluation));
-    if (!flags->json.empty()) write_figures(flags->json, evaluation);
+  describe_score_of(app, [](const std::filesystem::path& labels, Faults& faults) {
+    return Truth{read_truth(labels, faults), label_files(labels)};
   });
 }
 

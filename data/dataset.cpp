@@ -86,16 +86,6 @@ void finish_objects(Dataset& dataset, Faults& faults) {
   }
 }
 
-Origins origins_of(const Spec& spec, const Dataset& dataset) {
-  Origins origins = origins_of(spec);
-  origins.files.emplace_back(dataset.name);
-  for (const ImageRecord& image : dataset.images) {
-    if (origins.files.back() != image.bytes.file) origins.files.emplace_back(image.bytes.file);
-    if (!image.mask_file.empty()) origins.files.emplace_back(image.mask_file);
-  }
-  return origins;
-}
-
 void keep_images(Dataset& dataset, const std::vector<uint8_t>& keep) {
   if (std::ranges::count(keep, 0) == 0) return;
   std::vector<ImageRecord> images;

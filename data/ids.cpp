@@ -1,4 +1,4 @@
-
+#include <algorithm>
 #include <charconv>
 
 #include <maskwright/data/ids.h>
@@ -24,6 +24,11 @@ bool id_less(const Id& a, const Id& b) {
   if (a.quoted != b.quoted) return b.quoted;
   if (!a.quoted && a.text.size() != b.text.size()) return a.text.size() < b.text.size();
   return a.text < b.text;
+}
+
+bool is_known_by_name(const Dataset& dataset) {
+  return std::ranges::all_of(dataset.images,
+                             [](const ImageRecord& image) { return image.id.text == image.name; });
 }
 
 }  // namespace maskwright

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <maskwright/core/category.h>
+#include <maskwright/data/dataset.h>
 
 namespace maskwright {
 
@@ -13,5 +14,8 @@ namespace maskwright {
 
 /// Numbers by value, then other ids as text.
 [[nodiscard]] bool id_less(const Id& a, const Id& b);
+
+/// Whether the images' ids are their names, as in labels that have no ids of their own.
+[[nodiscard]] bool is_known_by_name(const Dataset& dataset);
 
 }  // namespace maskwright

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <mutex>
 
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
@@ -11,6 +12,7 @@
 #include <maskwright/data/outline.h>
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/results.h>
+#include <maskwright/eval/results_names.h>
 
 namespace maskwright {
 namespace {
@@ -22,6 +24,8 @@ struct Members {
   std::optional<Json> score;
   std::optional<Json> box;
   std::optional<Json> mask;
+  std::string_view image_name;
+  std::string_view category_name;
 };
 
 Members members_of(simdjson::dom::object record) {
@@ -38,6 +42,10 @@ Members members_of(simdjson::dom::object record) {
       if (!value.is_array() || value.get_array().value_unsafe().size() > 0) members.box = value;
     } else if (key == "segmentation") {
       members.mask = value;
+    } else if (key == "file_name" && value.is_string()) {
+      members.image_name = value.get_string().value_unsafe();
+    } else if ((key == "category_name" || key == "class_name") && value.is_string()) {
+      members.category_name = value.get_string().value_unsafe();
     }
   }
   return members;
@@ -102,7 +110,8 @@ class ResultsReader {
 
   [[nodiscard]] const Tally& tally() const { return tally_; }
 
-  void warn_of_unknown_categories() const {
+  void log_warnings() const {
+    contradictions_.log_warnings();
     constexpr size_t kShown = 20;
     std::vector<Id> ids;
     int64_t total = 0;
@@ -129,6 +138,56 @@ class ResultsReader {
     refuse("{}: result {} {}", file_, index + 1, fmt::format(format, std::forward<Args>(args)...));
   }
 
+  /// Most results have no names, and need no index of them.
+  const TruthNames& names() {
+    std::call_once(indexed_, [&] { names_.emplace(truth_); });
+    return *names_;
+  }
+
+  /// Ids decide, as in pycocotools. Labels that have none go by name, or else count from 1.
+  int32_t find_image(const Members& members, size_t index) {
+    const int32_t by_id = images_.find(*members.image);
+    if (members.image_name.empty() && by_id >= 0) return by_id;
+    const int32_t named = members.image_name.empty() ? -1 : names().image(members.image_name);
+    if (!by_name_) {
+      if (by_id >= 0 && named >= 0 && named != by_id) {
+        contradictions_.warn(
+            "results whose file_name and image_id disagree",
+            "{}: result {} has the file_name {}, but its image_id is that of {} in "
+            "{}; the ids are scored, so number the results as the truth is",
+            file_, index + 1, members.image_name, truth_.images[by_id].name, truth_.name);
+      }
+      return by_id;
+    }
+    if (named >= 0 || by_id >= 0) return named >= 0 ? named : by_id;
+    if (!members.image_name.empty()) {
+      fail(index, "has the file_name {}, which is not that of just one image of {}",
+           members.image_name, truth_.name);
+    }
+    const Id id = json_id(*members.image).value_or(Id());
+    if (id.quoted) return names().image(id.text);
+    const int64_t number = id_number(id).value_or(0);
+    return number >= 1 && number <= std::ssize(truth_.images) ? static_cast<int32_t>(number - 1)
+                                                              : -1;
+  }
+
+  int32_t find_category(const Members& members, size_t index) {
+    const int32_t by_id = categories_.find(*members.category);
+    const std::string_view name = members.category_name;
+    if (name.empty() || (by_id >= 0 && truth_.classes[by_id].name == name)) return by_id;
+    const int32_t named = names().category(name);
+    if (by_name_ && (named >= 0 || truth_.classes.size() > 1)) return named;
+    if (named != by_id) {
+      contradictions_.warn(
+          "results whose category_name and category_id disagree",
+          "{}: result {} has the category_name \"{}\", but in {} its category_id {} "
+          "is {}; the ids are scored, so number the results as the truth is",
+          file_, index + 1, name, truth_.name, json_excerpt(*members.category),
+          by_id < 0 ? "no class" : '"' + truth_.classes[by_id].name + '"');
+    }
+    return by_id;
+  }
+
   /// False if it is to be ignored. `mask` is valid until this thread's next call.
   bool read_record(Json record, size_t index, Detection& detection, MaskView& mask, Tally& tally) {
     simdjson::dom::object object;
@@ -138,7 +197,7 @@ class ResultsReader {
     if (!members.category) fail(index, "has no category_id");
     if (!members.score) fail(index, "has no score; detections are ranked by it");
 
-    detection.image = images_.find(*members.image);
+    detection.image = find_image(members, index);
     if (detection.image < 0) {
       fail(index,
            "has image_id {}, which is not among the images of {}; are these the results of "
@@ -166,11 +225,13 @@ class ResultsReader {
     ++(mask.runs.empty() ? tally.without_mask : tally.with_mask);
     if (box_masks_ && mask.runs.empty()) mask = box_mask(detection, index);
 
-    detection.category = categories_.find(*members.category);
+    detection.category = find_category(members, index);
     if (detection.category >= 0) return true;
     const std::optional<Id> id = json_id(*members.category);
     if (!id) fail(index, "has the category_id {}, which is no id", json_excerpt(*members.category));
-    ++tally.unknown_categories[id->text];
+    ++tally.unknown_categories[by_name_ && !members.category_name.empty()
+                                   ? std::string(members.category_name)
+                                   : id->text];
     return false;
   }
 
@@ -226,6 +287,10 @@ class ResultsReader {
   std::string file_;
   const Dataset& truth_;
   bool box_masks_;
+  bool by_name_ = is_known_by_name(truth_);
+  std::once_flag indexed_;
+  std::optional<TruthNames> names_;
+  Faults contradictions_;
   IdIndex images_;
   IdIndex categories_;
   std::vector<std::atomic<Size>> sizes_;
@@ -244,7 +309,7 @@ Detections read_results(const std::filesystem::path& file, const Dataset& truth)
        })) {
     std::ranges::move(part, std::back_inserter(all));
   }
-  reader.warn_of_unknown_categories();
+  reader.log_warnings();
   return all;
 }
 
@@ -253,6 +318,11 @@ Evaluation score_files(const std::filesystem::path& truth_file,
   Faults faults;
   const Dataset truth = read_coco(truth_file, {}, faults);
   faults.log_warnings();
+  return score_results(truth, results, options);
+}
+
+Evaluation score_results(const Dataset& truth, const std::filesystem::path& results,
+                         ScoreOptions options) {
   const bool truth_has_masks = !truth.outlines.empty();
   options.masks = options.masks && truth_has_masks;
 
@@ -262,7 +332,7 @@ Evaluation score_files(const std::filesystem::path& truth_file,
   };
   ResultsReader reader(results, truth);
   std::vector<Measurements> parts = reader.read<Measurements>(measure);
-  reader.warn_of_unknown_categories();
+  reader.log_warnings();
   const ResultsReader::Tally& tally = reader.tally();
   if (tally.with_mask > 0 && !truth_has_masks) {
     log_warning("{}: has no masks, so only the boxes of the results are scored", truth.name);

@@ -13,12 +13,16 @@ namespace maskwright {
 [[nodiscard]] Detections read_results(const std::filesystem::path& file, const Dataset& truth);
 
 /// With the data set's own ids, and numbers that read back the same. `file_names` adds each
-/// image's `file_name` beside its id.
+/// image's `file_name` and each `category_name` beside their ids.
 void write_results(const std::filesystem::path& file, const Detections& detections,
                    const Dataset& dataset, bool file_names = false);
 
-/// Scores a results file against an annotation file; masks too where the results have them. The
-/// Evaluation has the figures and curves, but not the detections.
+/// Masks are scored too where the results have them. The Evaluation has the figures and curves, but
+/// not the detections.
+[[nodiscard]] Evaluation score_results(const Dataset& truth, const std::filesystem::path& results,
+                                       ScoreOptions options = {});
+
+/// The same, against a COCO file.
 [[nodiscard]] Evaluation score_files(const std::filesystem::path& truth,
                                      const std::filesystem::path& results,
                                      ScoreOptions options = {});

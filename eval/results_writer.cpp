@@ -1,4 +1,3 @@
-
 #include <algorithm>
 #include <array>
 
@@ -19,7 +18,10 @@ void write_result(JsonWriter& json, const Detection& detection, const Dataset& d
       .member("category_id", dataset.classes[detection.category].id);
   json.member("bbox", std::array{box.x, box.y, box.width, box.height})
       .member("score", detection.score);
-  if (file_names) json.member("file_name", image.name);
+  if (file_names) {
+    json.member("file_name", image.name);
+    json.member("category_name", dataset.classes[detection.category].name);
+  }
   if (!detection.mask.empty()) {
     json.key("segmentation").object().member("size", std::array{image.height, image.width});
     json.member("counts", detection.mask).end();

@@ -7,9 +7,10 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/threads.h>
 #include <maskwright/data/faults.h>
-#include <maskwright/data/formats/coco.h>
+#include <maskwright/data/formats/labels.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/data/image/output.h>
+#include <maskwright/data/masks/runs.h>
 #include <maskwright/data/shards/write.h>
 
 namespace maskwright::cli::tao {
@@ -51,20 +52,26 @@ cv::Mat paint_mask(const Dataset& dataset, const ImageRecord& image) {
   cv::Mat mask = cv::Mat::zeros(image.size(), CV_8UC1);
   const auto objects = dataset.objects_of(image);
   for (auto object = objects.rbegin(); object != objects.rend(); ++object) {
-    mask.setTo(pixel_value(dataset, dataset.classes[object->category]),
-               rle_to_bitmap(dataset.rle_of(*object)));
+    const Rle rle = dataset.rle_of(*object);
+    const Box box = runs_box(rle.counts, rle.height);
+    const cv::Rect window(cv::Rect2d(box.x, box.y, box.width, box.height));
+    if (window.empty()) continue;
+    mask(window).setTo(pixel_value(dataset, dataset.classes[object->category]),
+                       rle_to_bitmap(rle, window));
   }
   return mask;
 }
 
 void convert_to_masks(const MaskFlags& flags) {
   Faults faults;
-  Dataset dataset = read_coco(flags.annotations, {}, faults);
+  Dataset dataset = read_truth(flags.annotations, faults, Split::kAll);
   faults.log_warnings();
   const size_t count = std::min(dataset.images.size(), flags.count > 0 ? flags.count : SIZE_MAX);
 
   std::vector<fs::path> files;
-  OutputGuard guard({.files = {flags.annotations}});
+  Origins inputs{.files = label_files(flags.annotations)};
+  for (const ImageRecord& image : dataset.images) inputs.files.emplace_back(image.bytes.file);
+  OutputGuard guard(std::move(inputs));
   const fs::path log = flags.results_dir / "skipped_annotations_log.json";
   const Recognizer is_log = [](std::string_view text) {
     return text == "[]\n" || text.starts_with(R"([{"category": )");
@@ -109,13 +116,14 @@ void convert_to_masks(const MaskFlags& flags) {
 void describe_shard_convert(CLI::App& app) {
   const auto flags = std::make_shared<ShardFlags>();
   ConvertOptions& options = flags->options;
-  app.description("Writes a COCO data set as TFRecord shards.");
+  app.description("Writes a data set as TFRecord shards.");
   flags->add_flags(app, "mask_rcnn");
   flags->results_dir = fs::temp_directory_path();
   app.add_option("-i,--image_dir", options.images, "The folder of images")->required();
-  app.add_option("-a,--annotations_file", options.annotations, "The COCO JSON file")->required();
+  app.add_option("-a,--annotations_file", options.annotations, "The labels, in any format")
+      ->required();
   app.add_option("-o,--output_dir", options.output, "The folder for the shards")->required();
-  app.add_option("-t,--tag", options.tag, "Starts each shard's name; by default the JSON's stem");
+  app.add_option("-t,--tag", options.tag, "Starts each shard's name; by default the labels' stem");
   app.add_option("-s,--num_shards", options.shards, "How many")
       ->check(CLI::PositiveNumber)
       ->capture_default_str();
@@ -130,9 +138,9 @@ void describe_shard_convert(CLI::App& app) {
 
 void describe_mask_convert(CLI::App& app) {
   const auto flags = std::make_shared<MaskFlags>();
-  app.description("Writes a PNG mask of category ids for each image of a COCO data set.");
+  app.description("Writes a PNG mask of category ids for each image of a data set.");
   flags->add_flags(app, "unet");
-  app.add_option("-f,--coco_file", flags->annotations, "The COCO JSON file")->required();
+  app.add_option("-f,--coco_file", flags->annotations, "The labels, in any format")->required();
   app.add_option("-r,--results_dir", flags->results_dir, "The folder for the masks")->required();
   app.add_option("-n,--num_files", flags->count, "Convert only the first so many images");
   app.callback([flags] {

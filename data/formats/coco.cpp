@@ -5,6 +5,7 @@
 #include <maskwright/core/threads.h>
 #include <maskwright/data/formats/coco.h>
 #include <maskwright/data/formats/coco_records.h>
+#include <maskwright/data/formats/recognize.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/data/json/values.h>
 #include <maskwright/data/reading.h>
@@ -26,8 +27,8 @@ std::vector<AnnotationPiece> read_lists(Dataset& dataset, Faults& faults) {
   if (json.peek() == '[') {
     refuse(
         "{}: is a list, as a results file is, but annotations are an object with images, "
-        "annotations and categories; are two files swapped?",
-        dataset.name);
+        "annotations and categories; are two files swapped? {}",
+        dataset.name, kKnownFormats);
   }
   const CocoRecordReader reader{dataset.name, faults};
   std::vector<AnnotationPiece> annotations;
@@ -53,7 +54,8 @@ std::vector<AnnotationPiece> read_lists(Dataset& dataset, Faults& faults) {
   json.expect_end();
   for (const char* key : {"images", "categories"}) {
     if (!seen.contains(key))
-      refuse("{}: has no list of {}, so it is no COCO annotation file", dataset.name, key);
+      refuse("{}: has no list of {}, so it is no COCO annotation file. {}", dataset.name, key,
+             kKnownFormats);
   }
   return annotations;
 }

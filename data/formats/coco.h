@@ -13,7 +13,8 @@ namespace maskwright {
 [[nodiscard]] Dataset read_coco(const std::filesystem::path& file,
                                 const std::filesystem::path& images, Faults& faults);
 
-/// Writes what `read_coco` reads, sealed as `kind`.
+/// What `read_coco` reads, sealed as `kind`.
+[[nodiscard]] std::string coco_text(const Dataset& dataset, std::string_view kind);
 void write_coco(const std::filesystem::path& file, const Dataset& dataset,
                 std::string_view kind = "labels");
 

@@ -4,7 +4,9 @@
 
 #include <maskwright/core/limits.h>
 #include <maskwright/data/formats/coco_records.h>
+#include <maskwright/data/json/document.h>
 #include <maskwright/data/json/values.h>
+#include <maskwright/data/labels/geometry.h>
 #include <maskwright/data/reading.h>
 
 namespace maskwright {
@@ -148,6 +150,12 @@ void CocoRecordReader::read_annotation(AnnotationPiece& piece, Json record, size
   if (mask.outline.kind == MaskKind::kNone) {
     if (!box && mask.dropped_parts > 0) return;
     if (!box) return reject("annotations without a shape", "has neither a bbox nor a segmentation");
+    // CVAT gives a turned rectangle's box before the turn, and the angle beside it.
+    const Field angle = member(member(record, "attributes"), "rotation");
+    if (const double degrees = angle ? json_number(*angle).value_or(0) : 0; degrees != 0) {
+      if (object.area < 0) object.area = object.box.width * object.box.height;
+      object.box = box_around(turned(corners_of(object.box), centre_of(object.box), degrees));
+    }
   }
   piece.objects.push_back(object);
   piece.links.push_back(std::move(links));

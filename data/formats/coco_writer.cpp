@@ -32,7 +32,7 @@ void write_outline(JsonWriter& json, const Outline& outline, const OutlinePool& 
 
 }  // namespace
 
-void write_coco(const std::filesystem::path& file, const Dataset& dataset, std::string_view kind) {
+std::string coco_text(const Dataset& dataset, std::string_view kind) {
   std::string text;
   JsonWriter json(text);
   json.object(JsonLayout::kRows).key("categories").list(JsonLayout::kLines);
@@ -58,7 +58,11 @@ void write_coco(const std::filesystem::path& file, const Dataset& dataset, std::
   }
   json.end().key("info").object().key("description");
   text += '"';  // The seal, which sums up all before it, is the description.
-  write_file(file, sealed(std::move(text), kind, "\"}}\n"));
+  return sealed(std::move(text), kind, "\"}}\n");
+}
+
+void write_coco(const std::filesystem::path& file, const Dataset& dataset, std::string_view kind) {
+  write_file(file, coco_text(dataset, kind));
 }
 
 }  // namespace maskwright

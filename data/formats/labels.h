@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <vector>
 
 #include <maskwright/core/data_spec.h>
 #include <maskwright/data/dataset.h>
@@ -19,8 +21,14 @@ enum class Split { kAll, kTrain, kVal, kTest };
                                      const std::filesystem::path& images, Faults& faults,
                                      Split split = Split::kAll);
 
-/// For scoring, which needs no images: the validation split, if there is one.
-[[nodiscard]] Dataset read_truth(const std::filesystem::path& labels, Faults& faults);
+/// Each split by itself; just kAll where the labels have none.
+[[nodiscard]] std::map<Split, Dataset> read_label_splits(const std::filesystem::path& labels,
+                                                         const std::filesystem::path& images,
+                                                         Faults& faults);
+
+/// For work that needs no pixels, such as scoring: a COCO file's images are not looked for.
+[[nodiscard]] Dataset read_truth(const std::filesystem::path& labels, Faults& faults,
+                                 Split split = Split::kVal);
 
 /// `val` and `test` are empty where the labels have no such split. UNet's folders of class masks
 /// are given by `images` and `masks`, and all else by `annotations` and perhaps `images`.
@@ -32,5 +40,8 @@ struct LabelSplits {
 
 /// Refuses a path that holds no labels, with the list of formats.
 [[nodiscard]] LabelSplits find_label_sets(const std::filesystem::path& folder_or_file);
+
+/// `labels` and the label files that it leads to, which no output may replace.
+[[nodiscard]] std::vector<std::filesystem::path> label_files(const std::filesystem::path& labels);
 
 }  // namespace maskwright

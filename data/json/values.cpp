@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -15,16 +16,6 @@ namespace {
 
 using JsonType = simdjson::dom::element_type;
 using JsonList = simdjson::dom::array;
-
-std::optional<double> parse_number(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end || !std::isfinite(value)) return std::nullopt;
-  return value;
-}
 
 // The hot loops call this, which is inlined, in place of json_number.
 inline bool get_number(Json value, double& number) {
@@ -42,7 +33,22 @@ bool get_count(Json value, int64_t& count) {
   return static_cast<double>(count) == number;
 }
 
-void read_polygon(JsonList part, OutlinePool& pool, Segmentation& result) {
+/// The numbers of [[x, y], ...], or of [[[x, y]], ...] as OpenCV's contours are; else none.
+std::vector<Json> numbers_of_points(JsonList list) {
+  std::vector<Json> numbers;
+  for (const Json value : list) {
+    JsonList point;
+    if (value.get(point) || (point.size() == 1 && Json(*point.begin()).get(point)) ||
+        point.size() != 2 || (*point.begin()).is_array()) {
+      return {};
+    }
+    numbers.insert(numbers.end(), {*point.begin(), *++point.begin()});
+  }
+  return numbers;
+}
+
+template <typename Numbers>
+void read_polygon(const Numbers& part, OutlinePool& pool, Segmentation& result) {
   const size_t start = pool.size();
   const size_t most =
       result.outline.offset + 3 * kMaxPolygonPoints;  // Two words a point, and heads.
@@ -75,11 +81,16 @@ void read_polygons(JsonList list, OutlinePool& pool, Segmentation& result) {
   result.outline.kind = MaskKind::kPolygons;
   if (list.begin() == list.end()) return;
   if (!(*list.begin()).is_array()) return read_polygon(list, pool, result);
+  if (const std::vector<Json> numbers = numbers_of_points(list); !numbers.empty()) {
+    return read_polygon(numbers, pool, result);
+  }
   int64_t parts = 0;
   for (const Json value : list) {
     JsonList part;
     if (value.get(part)) {
       result.problem = fmt::format("has {} where a polygon belongs", json_excerpt(value));
+    } else if (const std::vector<Json> numbers = numbers_of_points(part); !numbers.empty()) {
+      read_polygon(numbers, pool, result);
     } else {
       read_polygon(part, pool, result);
     }
@@ -132,6 +143,16 @@ void read_runs(simdjson::dom::object rle, OutlinePool& pool, Segmentation& resul
 }
 
 }  // namespace
+
+std::optional<double> parse_number(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end || !std::isfinite(value)) return std::nullopt;
+  return value;
+}
 
 std::optional<double> json_number(Json value) {
   double number = 0;

@@ -12,6 +12,9 @@
 // The values of COCO files, in every spelling that tools give them.
 namespace maskwright {
 
+/// A finite number, perhaps between spaces.
+[[nodiscard]] std::optional<double> parse_number(std::string_view text);
+
 /// A finite number from 12.5 or "12.5".
 [[nodiscard]] std::optional<double> json_number(Json value);
 
@@ -33,7 +36,8 @@ struct Segmentation {
   std::string problem;    // If not empty, what is wrong, worded to follow "annotation 7 ".
 };
 
-/// Appends nested or flat polygons, or RLE with a list or a string of counts, to `pool`.
+/// Appends polygons (nested, flat or as pairs of x and y) or RLE (with a list or a string of
+/// counts) to `pool`.
 [[nodiscard]] Segmentation json_segmentation(Json value, OutlinePool& pool);
 
 /// Finds the position of an image or a category by its id. Any thread may call `find`.

@@ -34,6 +34,14 @@ Folder list_folder(const fs::path& path) {
   return folder;
 }
 
+bool is_run(const Folder& folder) {
+  const auto is_result = [](const std::string& name) {
+    return name.ends_with(".safetensors") || name.starts_with("metrics.");
+  };
+  return std::ranges::binary_search(folder.files, "spec.yaml") &&
+         std::ranges::any_of(folder.files, is_result);
+}
+
 fs::path without_last_slash(const fs::path& path) {
   return path.has_filename() ? path : path.parent_path();
 }
@@ -49,7 +57,7 @@ void walk_folders(const fs::path& root, const std::function<bool(const Folder&)>
     std::error_code ignored;
     if (!seen.insert(fs::canonical(path, ignored)).second) continue;
     const Folder folder = list_folder(path);
-    if (!visit(folder)) continue;
+    if ((path != root && is_run(folder)) || !visit(folder)) continue;
     for (auto name = folder.folders.rbegin(); name != folder.folders.rend(); ++name) {
       waiting.push_back(path / *name);
     }

@@ -16,7 +16,7 @@ struct Folder {
 };
 
 /// Calls `visit` for `root` and, wherever it returns true, for the folders below. Links are
-/// followed, but no folder is visited twice.
+/// followed, but no folder is visited twice. Run folders are passed over.
 void walk_folders(const std::filesystem::path& root,
                   const std::function<bool(const Folder&)>& visit);
 

@@ -8,11 +8,11 @@
 #include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/data/ids.h>
-#include <maskwright/data/image/image.h>
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/data/shards/example.h>
+#include <maskwright/data/shards/mask_png.h>
 
 namespace maskwright {
 namespace {
@@ -110,7 +110,7 @@ std::string encode_example(const Dataset& dataset, const ImageRecord& image,
     labels->add_value(numbered ? *id_number(category.id) : object.category + 1);
     crowds->add_value(object.crowd);
     texts->add_value(category.name);
-    masks->add_value(encode_image(rle_to_bitmap(dataset.rle_of(object)), ".png"));
+    masks->add_value(mask_png(dataset.rle_of(object)));
   }
   bytes(kExactKey)->add_value(exact_json(dataset, image, shard_records));
 

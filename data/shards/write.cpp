@@ -5,6 +5,7 @@
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/threads.h>
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/formats/labels.h>
 #include <maskwright/data/shards/example.h>
 #include <maskwright/data/shards/list.h>
 #include <maskwright/data/shards/write.h>
@@ -64,7 +65,9 @@ class RecordQueue {
 }  // namespace
 
 std::vector<std::filesystem::path> convert_to_shards(const ConvertOptions& options) {
-  const std::string tag = options.tag.empty() ? options.annotations.stem().string() : options.tag;
+  const std::filesystem::path labels =
+      std::filesystem::absolute(options.annotations / "").lexically_normal();
+  const std::string tag = options.tag.empty() ? labels.parent_path().stem().string() : options.tag;
   if (tag.find('/') != std::string::npos) {
     refuse("the tag '{}' starts the names of files, so it cannot hold a /", tag);
   }
@@ -79,7 +82,8 @@ std::vector<std::filesystem::path> convert_to_shards(const ConvertOptions& optio
       options.shards > 0 ? options.shards : static_cast<int>((images - 1) / kImagesPerShard + 1);
 
   std::vector<std::filesystem::path> files;
-  OutputGuard guard({.data = {{.annotations = options.annotations, .images = options.images}}});
+  OutputGuard guard({.files = label_files(options.annotations),
+                     .data = {{.annotations = options.annotations, .images = options.images}}});
   for (int shard = 0; shard < shards; ++shard) {
     files.push_back(fit_name(options.output / shard_name(tag, shard, shards)));
     guard.check_derived(files.back(), [](std::string_view bytes) {

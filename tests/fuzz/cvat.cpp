@@ -1,0 +1,5 @@
+#include <maskwright/tests/fuzz/labels.h>
+
+void maskwright::fuzz(std::string_view input) {
+  fuzz_reader(read_cvat, as_file(input, "cvat.xml"));
+}
