@@ -26,14 +26,15 @@ set(runtime_parts core onnx image masks prediction task_outputs)
 include(cmake/onnxruntime.cmake)
 
 maskwright_part(hub FOLDERS core/hub USES core)
-maskwright_part(data USES image masks
-  FOLDERS data data/check data/convert data/formats data/json data/labels data/loading data/semantic
+maskwright_part(unicode FOLDERS core/unicode USES core)
+maskwright_part(data USES image masks unicode
+  FOLDERS data data/check data/convert data/formats data/json data/labels data/loading data/semantic data/sets
           data/shards)
 maskwright_part(eval FOLDERS eval eval/report USES data prediction)
 maskwright_part(run FOLDERS train/run USES eval hub)
 maskwright_part(task_data FOLDERS tasks/* USES run
-  ONLY batches data figures fit_anchors page recipe scoring sizes)
-set(data_parts hub data eval run task_data)
+  ONLY batches data figures fit_anchors limits page recipe scoring sizes)
+set(data_parts hub unicode data eval run task_data)
 
 maskwright_part(kernels FOLDERS core/ops/kernels USES core)
 target_compile_options(maskwright_kernels PRIVATE
@@ -41,7 +42,7 @@ target_compile_options(maskwright_kernels PRIVATE
 maskwright_part(ops LIBTORCH FOLDERS core/ops core/ops/detection core/ops/graph core/ops/maps
   USES kernels)
 maskwright_part(losses LIBTORCH FOLDERS losses USES ops)
-maskwright_part(models LIBTORCH FOLDERS models models/* USES losses onnx hub)
+maskwright_part(models LIBTORCH FOLDERS models models/* USES losses onnx hub unicode)
 maskwright_part(export LIBTORCH FOLDERS export export/* USES models eval)
 maskwright_part(train LIBTORCH FOLDERS train USES export run)
 maskwright_part(task_models LIBTORCH FOLDERS tasks/* ONLY export model objective packing USES train)

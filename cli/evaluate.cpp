@@ -30,7 +30,7 @@ ReportOptions report_options(const std::filesystem::path& model) {
 void run_evaluate(const Flags& flags) {
   const std::unique_ptr<Predictor> predictor = open_model(flags.model.path, flags.model.options);
   const Spec& spec = predictor->spec();
-  if (!is_given(spec.data.val)) {
+  if (!has_val_set(spec.data)) {
     refuse(
         "{}: names no data.val to score; give a spec with -e, or data.val.annotations=FILE "
         "data.val.images=FOLDER",

@@ -6,6 +6,10 @@
 #include <maskwright/data/reading.h>
 #include <maskwright/data/shards/read.h>
 #include <maskwright/data/task_data.h>
+#include <maskwright/data/check/objects.h>
+#include <maskwright/data/sets/join.h>
+#include <maskwright/data/sets/sources.h>
+#include <span>
 
 namespace maskwright {
 namespace {
@@ -40,7 +44,7 @@ Dataset read_truth_for(const Dataset& shards, const std::filesystem::path& annot
 
 /// What is meant if `source` names labels that hold several splits, as data.yaml does.
 Split split_of(const Spec& spec, const DataSource& source, const LoadOptions& options) {
-  if (options.training || &source == &spec.data.train) return Split::kTrain;
+  if (options.training) return Split::kTrain;
   if (&source == &spec.data.test) return Split::kTest;
   return &source == &spec.data.val || !options.classes.empty() ? Split::kVal : Split::kAll;
 }
@@ -74,31 +78,76 @@ size_t images_to_decode(const Dataset& dataset, const Spec& spec, const LoadOpti
   return spec.evaluate.max_images > 0 ? std::min<size_t>(all, spec.evaluate.max_images) : all;
 }
 
+void decode_first(const Dataset& dataset, const Spec& spec, const LoadOptions& options) {
+  parallel_for(images_to_decode(dataset, spec, options),
+               [&](size_t i) { (void)read_image(dataset.images[i], spec.model.input_channels); });
+}
+
+Dataset load_sources(const Spec& spec, std::span<const DataSource> sources, Split split,
+                     const LoadOptions& options, Faults& faults) {
+  const TaskData& labels = task<TaskData>(spec);
+  if (std::optional<Dataset> own = labels.load_own(spec, sources, options, faults))
+    return std::move(*own);
+  // Held-out images are scored with the labels that they would have been trained with.
+  const bool as_trained = options.training || (split == Split::kTrain && is_split(spec.data));
+  std::vector<Dataset> parts;
+  for (const DataSource& source : sources) {
+    Dataset& part = parts.emplace_back(read_objects(source, as_trained, split, faults));
+    if (part.images.empty()) faults.error("sets without images", "{}: has no images", part.name);
+  }
+  const auto check_part = [&](Dataset& part) {
+    check_images(part, faults);
+    if (options.training || !options.classes.empty()) check_objects(part, faults);
+  };
+  // Messages name a source, and its own ids.
+  if (sources.size() > 1) std::ranges::for_each(parts, check_part);
+  Dataset dataset = join_sets(std::move(parts), faults);
+  if (options.training && !dataset.images.empty()) labels.check_targets(dataset, spec, faults);
+  labels.settle_classes(dataset, spec, faults);
+  if (!options.classes.empty())
+    match_classes(dataset, options.classes, faults, options.refuse_new_classes);
+  if (sources.size() == 1) check_part(dataset);
+  return dataset;
+}
+
 }  // namespace
+
+Dataset load_train_sources(const Spec& spec, const LoadOptions& options, Faults& faults) {
+  std::vector<DataSource> sources{spec.data.train};
+  sources.insert(sources.end(), spec.data.more_train.begin(), spec.data.more_train.end());
+  return load_sources(spec, sources, Split::kTrain, options, faults);
+}
+
+SplitSets load_train_sets(const Spec& spec, const SplitHistory& history) {
+  const LoadOptions options{.training = true};
+  Faults faults;
+  SplitSets sets{load_train_sources(spec, options, faults)};
+  if (is_split(spec.data)) sets = split_set(spec, std::move(sets.train), faults, history);
+  faults.log_warnings();
+  if (is_split(spec.data) && spec.data.held_out.empty()) return sets;  // Choosing decoded them all.
+  decode_first(sets.train, spec, options);
+  if (sets.val) decode_first(*sets.val, spec, {.classes = sets.train.classes});
+  return sets;
+}
 
 Dataset load_dataset(const Spec& spec, const DataSource& source, const LoadOptions& options,
                      Faults& faults) {
-  const TaskData& labels = task<TaskData>(spec);
-  if (std::optional<Dataset> own = labels.load_own(spec, source, options, faults))
-    return std::move(*own);
-  Dataset dataset = read_objects(source, options.training, split_of(spec, source, options), faults);
-  if (dataset.images.empty()) {
-    faults.error("sets without images", "{}: has no images", dataset.name);
-  } else if (options.training) {
-    labels.check_targets(dataset, spec, faults);
-  }
-  labels.settle_classes(dataset, spec, faults);
-  if (!options.classes.empty()) match_classes(dataset, options.classes, faults);
-  check_images(dataset, faults);
-  return dataset;
+  const bool is_train = &source == &spec.data.train;
+  if (!is_train && !(&source == &spec.data.val && is_split(spec.data)))
+    return load_sources(spec, {&source, 1}, split_of(spec, source, options), options, faults);
+  Dataset whole = load_train_sources(spec, options, faults);
+  if (!is_split(spec.data)) return whole;
+  SplitSets sets = split_set(spec, std::move(whole), faults);
+  if (is_train) return std::move(sets.train);
+  if (!sets.val) refuse("{}: no image is held out, so there is nothing to score", sets.train.name);
+  return std::move(*sets.val);
 }
 
 Dataset load_dataset(const Spec& spec, const DataSource& source, const LoadOptions& options) {
   Faults faults;
   Dataset dataset = load_dataset(spec, source, options, faults);
   faults.log_warnings();
-  parallel_for(images_to_decode(dataset, spec, options),
-               [&](size_t i) { (void)read_image(dataset.images[i], spec.model.input_channels); });
+  decode_first(dataset, spec, options);
   return dataset;
 }
 

@@ -29,8 +29,13 @@ void keep_images(Dataset& dataset, const std::vector<uint8_t>& keep);
 
 /// Reorders `dataset.classes` so that entry k is the model's class k, matched by name where the
 /// lists differ. Entries keep the data set's own ids, which results must carry; a class that it
-/// lacks gets an id that it does not use. A used class that the model lacks is an error.
-void match_classes(Dataset& dataset, const Classes& model_classes, Faults& faults);
+/// lacks gets an id that it does not use. A used class that the model lacks is an error if
+/// `refuse_new` is set or no other is used; otherwise its objects go, with a warning.
+void match_classes(Dataset& dataset, const Classes& model_classes, Faults& faults,
+                   bool refuse_new = true);
+
+/// For each of the data set's classes, the index in `others` that `match_classes` would take, or -1.
+[[nodiscard]] std::vector<int> find_classes(const Dataset& dataset, const Classes& others);
 
 /// The spec's origins, with the data set's labels and each of its images and masks.
 [[nodiscard]] Origins origins_of(const Spec& spec, const Dataset& dataset);

@@ -6,6 +6,7 @@
 #include <maskwright/core/task.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/faults.h>
+#include <span>
 
 namespace maskwright {
 
@@ -22,9 +23,9 @@ class TaskData {
   static const TaskData& unet();
   virtual ~TaskData() = default;
 
-  /// The whole set, loaded and checked, if the source is of a kind that this task alone reads.
+  /// The whole set, loaded and checked, if the sources are of a kind that this task alone reads.
   [[nodiscard]] virtual std::optional<Dataset> load_own(const Spec& /*spec*/,
-                                                        const DataSource& /*source*/,
+                                                        std::span<const DataSource> /*sources*/,
                                                         const LoadOptions& /*options*/,
                                                         Faults& /*faults*/) const {
     return std::nullopt;
@@ -36,6 +37,10 @@ class TaskData {
   /// Makes the categories of a set of objects into the task's classes.
   virtual void settle_classes(Dataset& /*dataset*/, const Spec& /*spec*/,
                               Faults& /*faults*/) const {}
+
+  /// Warns of images that hold more than a model of `spec`, with all chosen, can find or score.
+  virtual void check_limits(const Spec& /*spec*/, const Dataset& /*dataset*/, bool /*scored*/,
+                            Faults& /*faults*/) const {}
 
   /// Whether a batch may be smaller than the input size, to suit the shape of its images.
   [[nodiscard]] virtual bool varies_canvas(const Spec& spec) const = 0;

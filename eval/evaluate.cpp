@@ -49,6 +49,10 @@ std::unique_ptr<Tally> predict_share(Predictor& predictor, const Dataset& datase
   stream.consume = [&](size_t i, const cv::Mat& /*image*/, Prediction prediction) {
     tally->add(image_of(i), std::move(prediction));
   };
+  stream.name = [&](size_t i) {
+    const ImageRecord& image = dataset.images[image_of(i)];
+    return image.name.empty() ? image.id.text : image.name;
+  };
   if (options.progress) {
     stream.progress = [&](size_t done) {
       options.progress(static_cast<int64_t>(done), static_cast<int64_t>(count));

@@ -13,6 +13,7 @@
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/results.h>
 #include <maskwright/eval/results_names.h>
+#include <maskwright/data/check/objects.h>
 
 namespace maskwright {
 namespace {
@@ -317,6 +318,7 @@ Evaluation score_files(const std::filesystem::path& truth_file,
                        const std::filesystem::path& results, ScoreOptions options) {
   Faults faults;
   const Dataset truth = read_coco(truth_file, {}, faults);
+  check_areas(truth, faults);
   faults.log_warnings();
   return score_results(truth, results, options);
 }

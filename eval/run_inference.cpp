@@ -125,6 +125,7 @@ InferenceSummary run_inference(Predictor& predictor, const InferenceOptions& opt
     outcomes[i].size = image.size();
     outcomes[i].detections = std::move(prediction.detections);
   };
+  stream.name = [&](size_t i) { return files.images[i].name.string(); };
   if (options.progress) {
     stream.progress = [&](size_t done) {
       options.progress(static_cast<int64_t>(done), std::ssize(outcomes));

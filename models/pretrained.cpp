@@ -7,6 +7,7 @@
 #include <maskwright/core/hub/hub.h>
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
+#include <maskwright/models/class_rows.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/models/widths.h>
@@ -70,12 +71,6 @@ void load_backbone(Model& model, const std::filesystem::path& file) {
   }
 }
 
-std::vector<std::string> names_of(const Classes& classes) {
-  std::vector<std::string> names;
-  for (const Category& category : classes) names.push_back(category.name);
-  return names;
-}
-
 std::string layer_of(const std::string& tensor) { return tensor.substr(0, tensor.rfind('.')); }
 
 // Fresh values for a layer, with the inputs that pruning left it.
@@ -90,17 +85,22 @@ void load_checkpoint(Model& model, const std::filesystem::path& file) {
     refuse("{}: its backbone is {}, but the spec's is {}; set model.backbone to match",
            file.string(), checkpoint.spec.model.backbone, model.spec.model.backbone);
   }
-  const bool same_classes = names_of(checkpoint.classes) == names_of(model.classes);
+  const ClassRows rows(checkpoint, model);
+  const bool unrelated = !rows.same() && rows.kept.empty();
   const Tensors stored = to_tensors(checkpoint.weights);
   Tensors weights;
   std::vector<std::string> fresh;
   for (const auto& [name, own] : named_tensors(model)) {
     const auto found = stored.find(name);
-    const bool replaced = model.is_class_tensor(name) && !same_classes;
-    if (found != stored.end() && !replaced && !is_skipped(model.spec.model, name) &&
-        is_narrowing(model, name, found->second, own)) {
-      weights[name] = found->second;
-      continue;
+    const bool replaced = model.is_class_tensor(name) && unrelated;
+    if (found != stored.end() && !replaced && !is_skipped(model.spec.model, name)) {
+      const bool has_rows = model.is_class_tensor(name) && !name.ends_with("input_range");
+      const Tensor weight =
+          has_rows && !rows.same() ? rows.carry(found->second, own) : found->second;
+      if (weight.defined() && is_narrowing(model, name, weight, own)) {
+        weights[name] = weight;
+        continue;
+      }
     }
     if (found != stored.end()) weights[name] = fresh_like(own, found->second);
     const bool noted = !fresh.empty() && fresh.back() == layer_of(name);
@@ -116,9 +116,12 @@ void load_checkpoint(Model& model, const std::filesystem::path& file) {
         file.string(), error.what_without_backtrace());
   }
   warn_of_ignored(file.string(), stored, named_tensors(model));
-  if (!same_classes) {
+  if (unrelated) {
     log_info("{} has {} other classes, so the class layers are replaced by new ones for these {}",
              file.string(), checkpoint.classes.size(), model.classes.size());
+  } else if (!rows.same()) {
+    log_info("what {} learned is kept for {}{}{}", file.string(), list_some(rows.kept),
+             rows.added.empty() ? "" : "; new: ", list_some(rows.added));
   }
   if (!fresh.empty())
     log_warning("{}: these layers start afresh: {}", file.string(), fmt::join(fresh, ", "));

@@ -32,7 +32,10 @@ void apply_file(Spec& spec, const OpenOptions& options, bool exported) {
   const Origins origins = origins_of(file);
   std::ranges::copy(origins.files, std::back_inserter(spec.origins.files));
   std::ranges::copy(origins.data, std::back_inserter(spec.origins.data));
-  if (is_given(file.data.train)) spec.data.train = file.data.train;  // Export calibrates on it.
+  if (is_given(file.data.train)) {  // Export calibrates on it, and a split is made of it.
+    spec.data.train = file.data.train;
+    spec.data.more_train = file.data.more_train;
+  }
   if (is_given(file.data.val)) {
     spec.data.val = file.data.val;
     spec.evaluate.max_images = file.evaluate.max_images;  // The model's was for its own set.

@@ -9,6 +9,7 @@
 #include <maskwright/runtime/predict_images.h>
 #include <maskwright/runtime/task_outputs.h>
 #include <maskwright/runtime/views.h>
+#include <maskwright/runtime/object_limit.h>
 
 namespace maskwright {
 namespace {
@@ -76,6 +77,7 @@ class Pipeline {
     while (!filling_.empty()) launch();
     while (!running_.empty()) collect();
     settle(0);
+    limits_.log(stream_.count, stream_.name);
   }
 
  private:
@@ -142,6 +144,7 @@ class Pipeline {
     Job& job = *slot.job;
     const TaskOutputs& decoder = task<TaskOutputs>(spec_);
     job.parts[slot.view] = decoder.decode(outputs, n, job.views[slot.view]);
+    limits_.add(job.index, outputs, n);
     if (--job.to_finish > 0) return;
     stream_.consume(job.index, job.image, decoder.merge(job.views, std::move(job.parts)));
     job.image.release();
@@ -160,6 +163,7 @@ class Pipeline {
   size_t batch_size_;
   size_t threads_;
   std::atomic<size_t> done_ = 0;
+  LimitWatch limits_{spec_.model};
   std::deque<Batch> filling_;
   std::deque<Batch> running_;
   std::deque<std::future<void>> finishing_;

@@ -7,6 +7,7 @@
 
 #include <maskwright/core/predictor.h>
 #include <maskwright/runtime/predict.h>
+#include <string>
 
 namespace maskwright {
 
@@ -22,6 +23,9 @@ struct ImageStream {
 
   /// Called on the calling thread; may be empty.
   std::function<void(size_t done)> progress;
+
+  /// For the message that images reached a limit on objects; may be empty.
+  std::function<std::string(size_t index)> name;
 };
 
 /// Keeps a model busy: threads read and fit the images ahead of it, and turn its outputs into

@@ -71,7 +71,7 @@ void report_unet(const Flags& flags, const Predictor& predictor, const Confusion
 void run_evaluate(const Flags& flags, StatusLog& status) {
   const std::unique_ptr<Predictor> predictor = flags.open_model();
   const Spec& spec = predictor->spec();
-  if (!is_given(spec.data.val)) refuse("the spec names no validation data to score on");
+  if (!has_val_set(spec.data)) refuse("the spec names no validation data to score on");
   if (flags.is_unet()) {
     OutputGuard(origins_of(spec))
         .check_derived(flags.results_dir / kUnetResults, starting_with("\"{'"));

@@ -11,11 +11,8 @@ model:
   rpn:
     train_pre_nms_top_k: 500
     train_post_nms_top_k: 200
-    test_pre_nms_top_k: 300
-    test_post_nms_top_k: 100
   box_head: {fc_channels: 256}
   mask_head: {convs: 2, channels: 64}
-  detection: {pre_nms_top_k: 512, max_detections: 50}
 train:
   steps: 600
   batch_size: 2

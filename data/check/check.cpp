@@ -1,58 +1,32 @@
 #include <algorithm>
-#include <array>
-#include <map>
 #include <unordered_map>
 
-#include <maskwright/core/threads.h>
 #include <maskwright/data/check/check.h>
-#include <maskwright/data/check/fingerprint.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/task_data.h>
+#include <maskwright/data/check/near_copies.h>
+#include <maskwright/data/sets/sources.h>
 
 namespace maskwright {
 namespace {
 
-Dataset load(const Spec& spec, const DataSource& source, const LoadOptions& options,
-             Faults& faults) {
+Dataset gathering(Faults& faults, const auto& load) {
   try {
-    return load_dataset(spec, source, options, faults);
+    return load();
   } catch (const InputError& error) {
     faults.error("data that cannot be read", "{}", error.what());
     return {};
   }
 }
 
-// Drops the images that do not decode, and returns a fingerprint for each of the others.
-std::vector<Fingerprint> decode_all(const Spec& spec, CheckedSet& set, Faults& faults) {
-  Dataset& dataset = set.dataset;
-  std::vector<Fingerprint> prints(dataset.images.size());
-  std::vector<Presence> presences(dataset.images.size());
-  std::vector<uint8_t> sound(dataset.images.size());
-  parallel_for(dataset.images.size(), [&](size_t i) {
-    const ImageRecord& image = dataset.images[i];
-    std::string_view cause = "images that do not decode";
-    try {
-      prints[i] = fingerprint(read_image(image, spec.model.input_channels));
-      cause = "masks that do not decode";
-      presences[i] = task<TaskData>(spec).presence(dataset, image);
-      sound[i] = 1;
-    } catch (const InputError& error) {
-      faults.error(cause, "{}", error.what());
-    }
-  });
-
-  set.counts.resize(dataset.classes.size());
-  std::vector<Fingerprint> kept;
-  for (size_t i = 0; i < sound.size(); ++i) {
-    if (sound[i] == 0) continue;
-    kept.push_back(prints[i]);
-    for (const auto& [label, amount] : presences[i]) {
-      ++set.counts.at(label).images;
-      set.counts.at(label).amount += amount;
+CheckedSet counted(Dataset dataset, const Survey& survey) {
+  std::vector<ClassCount> counts(dataset.classes.size());
+  for (const Presence& presence : survey.presences) {
+    for (const auto& [label, amount] : presence) {
+      ++counts.at(label).images;
+      counts.at(label).amount += amount;
     }
   }
-  keep_images(dataset, sound);
-  return kept;
+  return {.dataset = std::move(dataset), .counts = std::move(counts)};
 }
 
 void find_shared_images(const DataCheck& check, const std::vector<Fingerprint>& train,
@@ -60,20 +34,17 @@ void find_shared_images(const DataCheck& check, const std::vector<Fingerprint>& 
   std::unordered_map<size_t, size_t> by_pixels;
   for (size_t i = 0; i < train.size(); ++i) by_pixels.emplace(train[i].pixels, i);
   const auto train_name = [&](size_t i) { return check.train.dataset.images[i].name; };
-  parallel_for(val.size(), [&](size_t i) {
+  const std::vector<int32_t> alike = find_look_alikes(val, train);
+  for (size_t i = 0; i < val.size(); ++i) {
     const std::string& name = check.val->dataset.images[i].name;
     if (const auto same = by_pixels.find(val[i].pixels); same != by_pixels.end()) {
       faults.warn("images in both train and val, which flatter the scores",
                   "{} has the same pixels as train's {}", name, train_name(same->second));
-      return;
+    } else if (alike[i] >= 0) {
+      faults.warn("images nearly the same as one in train", "{} looks like train's {}", name,
+                  train_name(alike[i]));
     }
-    const auto alike = std::find_if(train.begin(), train.end(), [&](const Fingerprint& other) {
-      return look_alike(val[i], other);
-    });
-    if (alike == train.end()) return;
-    faults.warn("images nearly the same as one in train", "{} looks like train's {}", name,
-                train_name(alike - train.begin()));
-  });
+  }
 }
 
 void compare_classes(const DataCheck& check, Faults& faults) {
@@ -104,21 +75,36 @@ bool CheckedSet::has_examples() const {
 
 int64_t DataCheck::errors() const { return errors_of(train) + (val ? errors_of(*val) : 0); }
 
-DataCheck check_data(const Spec& spec) {
-  DataCheck check;
+DataCheck check_data(const Spec& spec, const SplitHistory& history) {
   Faults train_faults(Faults::Mode::kGather);
-  check.train.dataset = load(spec, spec.data.train, {.training = true}, train_faults);
-  log_info("decoding {} training images", check.train.dataset.images.size());
-  const std::vector<Fingerprint> train_prints = decode_all(spec, check.train, train_faults);
-  check.train.faults = train_faults.groups();
-  if (!is_given(spec.data.val)) return check;
-
   Faults val_faults(Faults::Mode::kGather);
-  check.val = CheckedSet{
-      .dataset = load(spec, spec.data.val, {.classes = check.train.dataset.classes}, val_faults)};
-  log_info("decoding {} validation images", check.val->dataset.images.size());
-  const std::vector<Fingerprint> val_prints = decode_all(spec, *check.val, val_faults);
-  find_shared_images(check, train_prints, val_prints, val_faults);
+  Dataset train = gathering(
+      train_faults, [&] { return load_train_sources(spec, {.training = true}, train_faults); });
+  log_info("decoding {} training images", train.images.size());
+  Survey train_survey = survey_images(spec, train, train_faults);
+
+  std::optional<Dataset> val;
+  Survey val_survey;
+  if (is_given(spec.data.val)) {
+    const LoadOptions options{.classes = train.classes, .refuse_new_classes = true};
+    val = gathering(val_faults,
+                    [&] { return load_dataset(spec, spec.data.val, options, val_faults); });
+    log_info("decoding {} validation images", val->images.size());
+    val_survey = survey_images(spec, *val, val_faults);
+  } else if (is_split(spec.data) && !train.images.empty()) {
+    SplitSets sets = split_set(spec, std::move(train), train_faults, history, &train_survey);
+    train = std::move(sets.train);
+    val = std::move(sets.val);
+    val_survey = train_survey.only(sets.held);
+    for (uint8_t& side : sets.held) side ^= 1U;
+    train_survey = train_survey.only(sets.held);
+  }
+
+  DataCheck check{counted(std::move(train), train_survey)};
+  check.train.faults = train_faults.groups();
+  if (!val) return check;
+  check.val = counted(std::move(*val), val_survey);
+  find_shared_images(check, train_survey.prints, val_survey.prints, val_faults);
   compare_classes(check, val_faults);
   check.val->faults = val_faults.groups();
   return check;

@@ -8,6 +8,7 @@
 #include <maskwright/core/spec.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/faults.h>
+#include <maskwright/data/sets/split.h>
 
 namespace maskwright {
 
@@ -34,7 +35,8 @@ struct DataCheck {
 };
 
 /// Reads the spec's data as training does, but gathers the faults instead of stopping at the first,
-/// decodes every image and mask, and looks for validation images that are also trained on.
-[[nodiscard]] DataCheck check_data(const Spec& spec);
+/// decodes every image and mask, and looks for validation images that are also trained on. The
+/// faults of a set that is split count as those of `train`.
+[[nodiscard]] DataCheck check_data(const Spec& spec, const SplitHistory& history = {});
 
 }  // namespace maskwright

@@ -4,6 +4,8 @@
 #include <string_view>
 
 #include <maskwright/data/check/fingerprint.h>
+#include <algorithm>
+#include <limits>
 
 namespace maskwright {
 namespace {
@@ -47,6 +49,20 @@ bool look_alike(const Fingerprint& a, const Fingerprint& b) {
   // Under one grey level a cell, rounding is all that the thumbnails hold.
   return a.contrast > static_cast<double>(a.thumbnail.size()) &&
          difference < kMostDifference * a.contrast;
+}
+
+double unlikeness(const Fingerprint& a, const Fingerprint& b) {
+  const auto cells = static_cast<double>(a.thumbnail.size());
+  const double contrast = std::min(a.contrast, b.contrast);
+  if (contrast <= cells) return std::numeric_limits<double>::infinity();
+  int shift = 0;
+  int squares = 0;
+  for (size_t i = 0; i < a.thumbnail.size(); ++i) {
+    const int change = a.thumbnail[i] - b.thumbnail[i];
+    shift += change;
+    squares += change * change;
+  }
+  return std::max(0.0, squares - static_cast<double>(shift) * shift / cells) / contrast;
 }
 
 }  // namespace maskwright

@@ -23,4 +23,8 @@ struct Fingerprint {
 /// True for a resized or recompressed copy, and for a frame in which next to nothing has moved.
 [[nodiscard]] bool look_alike(const Fingerprint& a, const Fingerprint& b);
 
+/// The thumbnails' squared difference, a change of brightness aside, as a share of the lesser
+/// contrast. It is about 2 for unrelated images, and infinite if one is blank.
+[[nodiscard]] double unlikeness(const Fingerprint& a, const Fingerprint& b);
+
 }  // namespace maskwright

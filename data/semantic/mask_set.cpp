@@ -9,6 +9,7 @@
 #include <maskwright/data/reading.h>
 #include <maskwright/data/semantic/coding.h>
 #include <maskwright/data/semantic/semantic.h>
+#include <maskwright/data/sets/join.h>
 
 namespace maskwright {
 namespace {
@@ -176,11 +177,88 @@ std::optional<Values> check_mask(const std::string& file, const MaskSummary& mas
   return labels;
 }
 
+/// A mask's value means the same in every source.
+std::vector<MaskClass> with_names_of(std::span<const DataSource> sources,
+                                     std::vector<MaskClass> classes) {
+  const std::vector<MaskClass> nameless = classes;
+  for (const DataSource& source : sources) {
+    const std::vector<MaskClass> named = with_listed_names(nameless, source.masks);
+    for (size_t k = 0; k < classes.size(); ++k) {
+      if (named[k].name == nameless[k].name) continue;
+      if (classes[k].name != nameless[k].name && classes[k].name != named[k].name) {
+        refuse("{}: its value {} is \"{}\", but an earlier source's is \"{}\"; export them together",
+               source.masks.string(), named[k].value, named[k].name, classes[k].name);
+      }
+      classes[k].name = named[k].name;
+    }
+  }
+  return classes;
+}
+
+/// Makes `data.classes` give the model's labels: by name, or in order where some are only renamed.
+void use_model_labels(LabelCoding& coding, const LoadOptions& options, Faults& faults) {
+  const Classes& model = options.classes;
+  std::array<uint8_t, 256> labels{};
+  labels.fill(kIgnoreLabel);
+  size_t known = 0;
+  bool in_order = coding.classes.size() == model.size();
+  for (size_t k = 0; k < coding.classes.size(); ++k) {
+    const std::string& name = coding.classes[k].name;
+    const size_t found = k < model.size() && model[k].name == name
+                             ? k
+                             : std::ranges::find(model, name, &Category::name) - model.begin();
+    if (found == model.size()) continue;
+    labels[k] = static_cast<uint8_t>(found);
+    in_order = in_order && found == k;
+    ++known;
+  }
+  if (in_order) return;
+  if (known < 2 || (options.refuse_new_classes && known < coding.classes.size())) {
+    refuse("data.classes gives {} classes, but the model has {}, and {} of their names are its own",
+           coding.classes.size(), model.size(), known);
+  }
+  for (size_t k = 0; k < coding.classes.size(); ++k) {
+    if (labels[k] != kIgnoreLabel) continue;
+    faults.warn("classes that the model lacks",
+                "data.classes: \"{}\" is not among the model's classes, so the scores leave out its pixels",
+                coding.classes[k].name);
+  }
+  for (auto& [value, label] : coding.label_of_value) label = labels[label];
+  for (auto& [color, label] : coding.label_of_color) label = labels[label];
+  if (auto& levels = coding.two_levels) levels = {labels[(*levels)[0]], labels[(*levels)[1]]};
+  coding.classes = model;
+}
+
+/// A few values that the model never saw are classes labelled since. Many are a blurred mask.
+void ignore_new_values(LabelCoding& coding, const Dataset& dataset,
+                       const std::vector<MaskSummary>& masks, Faults& faults) {
+  constexpr size_t kMostNew = 8;
+  Values found;
+  for (const MaskSummary& mask : masks) {
+    if (mask.kind == Kind::kValues) found |= mask.values;
+  }
+  std::vector<int> values = to_list(found);
+  const size_t known = std::erase_if(
+      values, [&](int value) { return coding.label_of_value.contains(value); });
+  std::erase(values, coding.ignore_value);
+  if (known < 2 || values.size() > kMostNew) return;
+  for (const int value : values) {
+    coding.label_of_value[value] = kIgnoreLabel;
+    faults.warn("classes that the model lacks",
+                "{}: its masks have the value {}, which is none of the model's classes, so the "
+                "scores leave out those pixels",
+                dataset.name, value);
+  }
+}
+
 }  // namespace
 
-Dataset load_mask_files(const DataSpec& spec, const DataSource& source, const LoadOptions& options,
-                        Faults& faults) {
-  Dataset dataset = pair_mask_files(source, spec.skip_missing, faults);
+Dataset load_mask_files(const DataSpec& spec, std::span<const DataSource> sources,
+                        const LoadOptions& options, Faults& faults) {
+  std::vector<Dataset> parts;
+  for (const DataSource& source : sources)
+    parts.push_back(pair_mask_files(source, spec.skip_missing, faults));
+  Dataset dataset = join_sets(std::move(parts), faults);
   if (dataset.images.empty())
     faults.error("sets without images", "{}: has no images with masks", dataset.name);
   check_images(dataset, faults);
@@ -200,24 +278,22 @@ Dataset load_mask_files(const DataSpec& spec, const DataSource& source, const Lo
   if (spec.classes.empty()) {
     coding = make_coding(
         options.classes.empty()
-            ? with_listed_names(infer_classes(dataset, masks, spec.ignore_value), source.masks)
+            ? with_names_of(sources, infer_classes(dataset, masks, spec.ignore_value))
             : classes_of_model(options.classes),
         spec.ignore_value);
   }
-  if (!options.classes.empty()) {
-    if (options.classes.size() != coding.classes.size()) {
-      refuse("data.classes gives {} classes, but the model has {}", coding.classes.size(),
-             options.classes.size());
-    }
+  const bool by_value = spec.classes.empty() && !options.classes.empty();
+  if (by_value) {
     // A model's classes need not be in the order of their values.
-    if (spec.classes.empty()) {
-      const std::vector<MaskClass> values = classes_of_model(options.classes);
-      for (size_t k = 0; k < values.size(); ++k)
-        coding.label_of_value[values[k].value] = static_cast<uint8_t>(k);
-      coding.classes = options.classes;
-    }
+    const std::vector<MaskClass> values = classes_of_model(options.classes);
+    for (size_t k = 0; k < values.size(); ++k)
+      coding.label_of_value[values[k].value] = static_cast<uint8_t>(k);
+    coding.classes = options.classes;
+  } else if (!options.classes.empty()) {
+    use_model_labels(coding, options, faults);
   }
   accept_both_binary_forms(coding, masks);
+  if (by_value && !options.refuse_new_classes) ignore_new_values(coding, dataset, masks, faults);
 
   Values labels;
   sound.clear();

@@ -7,6 +7,7 @@
 
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/faults.h>
+#include <span>
 
 namespace maskwright {
 
@@ -22,7 +23,7 @@ namespace maskwright {
 
 /// Pairs and checks images and masks, and settles the classes: the spec's, else the model's, else
 /// one for each value found in the masks.
-[[nodiscard]] Dataset load_mask_files(const DataSpec& spec, const DataSource& source,
+[[nodiscard]] Dataset load_mask_files(const DataSpec& spec, std::span<const DataSource> sources,
                                       const LoadOptions& options, Faults& faults);
 
 /// Turns a COCO set's categories into UNet's classes: the background is class 0, and

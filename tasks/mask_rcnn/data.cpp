@@ -4,6 +4,7 @@
 #include <maskwright/data/task_data.h>
 #include <maskwright/tasks/mask_rcnn/batches.h>
 #include <maskwright/tasks/mask_rcnn/sizes.h>
+#include <maskwright/tasks/mask_rcnn/limits.h>
 
 namespace maskwright {
 
@@ -15,6 +16,11 @@ class Data : public TaskData {
                              {.masks = spec.model.include_mask,
                               .cure = "; set model.include_mask=false to train boxes only"},
                              faults);
+  }
+
+  void check_limits(const Spec& spec, const Dataset& dataset, bool scored,
+                    Faults& faults) const override {
+    check_object_limits(spec, dataset, scored, faults);
   }
 
   bool varies_canvas(const Spec& spec) const override { return spec.data.aspect_buckets; }
@@ -37,7 +43,7 @@ class Data : public TaskData {
   }
 
   std::string describe_sizes(const Spec& spec, const Dataset& dataset) const override {
-    return describe_objects(spec, dataset);
+    return describe_objects(spec, dataset) + describe_object_limits(spec, dataset);
   }
 };
 

@@ -4,6 +4,7 @@
 #include <maskwright/tasks/mask_rcnn/fit_anchors.h>
 #include <maskwright/train/run/quantile.h>
 #include <maskwright/train/run/task_recipe.h>
+#include <maskwright/tasks/mask_rcnn/limits.h>
 
 namespace maskwright {
 
@@ -60,6 +61,11 @@ class Recipe : public TaskRecipe {
   void fit(Spec& spec, const Dataset& set) const override {
     if (!spec.data.repeat_threshold) spec.data.repeat_threshold = repeat_threshold_for(set);
     spec.model.anchors = fit_anchors(spec, set);
+  }
+
+  void raise_limits(Spec& spec, const Dataset& set,
+                    const std::set<std::string>& fixed) const override {
+    raise_object_limits(spec, set, fixed);
   }
 };
 

@@ -4,6 +4,7 @@
 #include <maskwright/data/semantic/semantic.h>
 #include <maskwright/data/targets.h>
 #include <maskwright/data/task_data.h>
+#include <algorithm>
 
 namespace maskwright {
 
@@ -61,10 +62,16 @@ class MapFiller : public BatchFiller {
 };
 
 class Data : public TaskData {
-  std::optional<Dataset> load_own(const Spec& spec, const DataSource& source,
+  std::optional<Dataset> load_own(const Spec& spec, std::span<const DataSource> sources,
                                   const LoadOptions& options, Faults& faults) const override {
-    if (!source.annotations.empty() || !source.shards.empty()) return std::nullopt;
-    return load_mask_files(spec.data, source, options, faults);
+    const auto of_objects = [](const DataSource& source) {
+      return !source.annotations.empty() || !source.shards.empty();
+    };
+    if (std::ranges::all_of(sources, of_objects)) return std::nullopt;
+    if (std::ranges::any_of(sources, of_objects)) {
+      refuse("data.train: lists both mask files and labelled objects; its sources must be of one kind");
+    }
+    return load_mask_files(spec.data, sources, options, faults);
   }
 
   void check_targets(const Dataset& dataset, const Spec& /*spec*/, Faults& faults) const override {

@@ -1,6 +1,7 @@
 """maskwright check: every fault at once, and what the data holds."""
 
 import json
+import os
 import re
 import shutil
 from collections import Counter
@@ -157,3 +158,58 @@ def test_unet_counts_pixels_and_lists_bad_masks(maskwright, tmp_path):
     output = maskwright("check", "-e", "unet.yaml", cwd=tmp_path, status=2).stdout
     assert sorted(counted(output, "error").values()) == [1, 1]
     assert "train: 4 usable images" in output
+
+
+SQUARE = [30, 4, 44, 4, 44, 16, 30, 16]
+SOUND = {"image_id": 1, "category_id": 1, "bbox": [30, 4, 14, 12], "segmentation": [SQUARE]}
+DISAGREE = "boxes that disagree with their masks"
+
+
+def by_rows():
+    mask = np.zeros((64, 64), np.uint8)
+    mask[4:16, 30:44] = 1
+    return {"size": [64, 64], "counts": rle.encode(np.asfortranarray(mask.T))["counts"].decode()}
+
+
+@pytest.mark.parametrize(
+    ("objects", "cause", "hint"),
+    [
+        ([{"area": 168}, {"bbox": [2, 30, 14, 12], "segmentation": []}], None, None),
+        ([{"bbox": [30, 4, 44, 16]}], DISAGREE, "two corners"),
+        ([{"bbox": [37, 10, 14, 12]}], DISAGREE, "its centre"),
+        ([{"bbox": [0.47, 0.06, 0.22, 0.19]}], DISAGREE, "box scaled from 0 to 1"),
+        ([{"segmentation": [[v / 64 for v in SQUARE]]}], DISAGREE, "mask scaled from 0 to 1"),
+        ([{"segmentation": by_rows()}], DISAGREE, "along rows"),
+        ([{"area": 0}], "areas that disagree with their objects", "168 pixels"),
+        ([{"area": 4096}], "areas that disagree with their objects", "168 pixels"),
+        ([{}, {"segmentation": [[31, *SQUARE[1:]]]}], "objects labelled twice", "twice"),
+        ([{}, {"category_id": 2}], "objects labelled twice, as two classes", 'as "b"'),
+        (
+            [{}, {"bbox": [90, 4, 9, 9], "segmentation": [[90, 4, 99, 4, 99, 13]]}],
+            "objects outside their image",
+            "wholly",
+        ),
+    ],
+)
+def test_labels_that_spoil_a_model_silently_are_named(maskwright, tmp_path, objects, cause, hint):
+    Image.new("RGB", (64, 64)).save(tmp_path / "one.png")
+    contents = {
+        "images": [{"id": 1, "file_name": "one.png"}],
+        "categories": [{"id": 1, "name": "a"}, {"id": 2, "name": "b"}],
+        "annotations": [SOUND | changes for changes in objects],
+    }
+    (tmp_path / "labels.json").write_text(json.dumps(contents))
+    output = maskwright("check", "labels.json", "data.split=0", cwd=tmp_path).stdout
+    found = counted(output, "warning")
+    found.pop("objects without a mask", None)
+    assert found == ({cause: 1} if cause else {})
+    assert cause is None or hint in output
+
+
+def test_sizes_are_those_of_training_on_this_machine(maskwright, shared, tmp_path):
+    def sizes(*more):
+        env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        done = maskwright("check", shared / "data/microcontrollers", *more, cwd=tmp_path, env=env)
+        return re.search("takes inputs of .*", done.stdout)[0]
+
+    assert sizes() == sizes("device=cpu") != sizes("device=cuda")

@@ -6,6 +6,7 @@
 #include <maskwright/train/run/defaults.h>
 #include <maskwright/train/run/quantile.h>
 #include <maskwright/train/run/task_recipe.h>
+#include <maskwright/train/run/start.h>
 
 namespace maskwright {
 namespace {
@@ -131,6 +132,7 @@ Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) 
   choose(data.augment.color_jitter, recipe.color_jitter);
   choose(data.augment.copy_paste, recipe.copy_paste);
   task<TaskRecipe>(spec).fit(spec, train_set);
+  raise_limits(spec, Spec(spec), train_set);
   choose(data.repeat_threshold, 0);
 
   const bool freeze = pretrained && recipe.freeze;

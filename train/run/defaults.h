@@ -15,7 +15,8 @@ struct Machine {
   int64_t gpu_memory = 0;  // Bytes on one GPU; 0 assumes enough.
 };
 
-/// Gives every `auto` in `spec` a value that suits the training set and the machine.
+/// Gives every `auto` in `spec` a value that suits the training set and the machine, and raises the
+/// limits on proposals and detections that it leaves open, if the images hold many objects.
 [[nodiscard]] Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine);
 
 /// Steps in one pass over the data. The spec's image size and batch size must be set.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <maskwright/core/hub/hub.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/text.h>
@@ -10,17 +9,11 @@
 #include <maskwright/eval/task_scoring.h>
 #include <maskwright/train/run/inherit.h>
 #include <maskwright/train/run/plan.h>
+#include <maskwright/train/run/start.h>
+#include <maskwright/data/sets/sources.h>
 
 namespace maskwright {
 namespace {
-
-/// What `model.pretrained` names, if that is a checkpoint of ours.
-std::optional<Checkpoint> pretrained_checkpoint(const ModelSpec& model) {
-  if (model.pretrained == "none" || model.pretrained == "imagenet") return std::nullopt;
-  const std::filesystem::path file = find_weights(model.pretrained);
-  if (!is_checkpoint(file)) return std::nullopt;
-  return read_checkpoint(file);
-}
 
 /// Prints the new values under a heading, or nothing if there are none.
 void log_choices(const std::string& heading, const std::vector<Difference>& choices) {
@@ -35,7 +28,7 @@ void log_choices(const std::string& heading, const std::vector<Difference>& choi
 void check_metric(const Plan& plan) {
   const Spec& spec = plan.spec;
   if (spec.train.early_stop.patience > 0 && !plan.val_set) {
-    refuse("train.early_stop.patience needs data.val to score");
+    refuse("train.early_stop.patience needs data.val or data.split to score");
   }
   std::vector<std::string> names = task<TaskScoring>(spec).figure_names(spec);
   names.insert(names.begin(), "val_loss");
@@ -45,29 +38,61 @@ void check_metric(const Plan& plan) {
   }
 }
 
-void plan_new_run(Plan& plan, const Spec& given, const Machine& machine) {
-  const std::optional<Checkpoint> pretrained = pretrained_checkpoint(given.model);
-  Spec spec = pretrained ? inherit_architecture(given, *pretrained) : given;
-  plan.train_set = load_dataset(spec, spec.data.train, {.training = true});
-  // With the same classes this is a retraining, as after pruning, and not a new problem.
-  if (pretrained && !spec.data.image_size && pretrained->classes == plan.train_set.classes) {
-    spec.data.image_size = pretrained->spec.data.image_size;
+/// Returns which images went where, if the data is split.
+SplitHistory load_training_data(Plan& plan, const Spec& spec, const SplitHistory& history) {
+  if (is_given(spec.data.val) && spec.data.split > 0)
+    log_warning("data.split has no effect beside data.val; `data.val=` drops that");
+  SplitSets sets = load_train_sets(spec, history);
+  plan.train_set = std::move(sets.train);
+  plan.val_set = std::move(sets.val);
+  if (plan.val_set) {
+    log_info("{} of {} are held out to score with", plan.val_set->images.size(),
+             count_of(std::ssize(sets.held), "image"));
   }
-  const std::vector<Difference> inherited = differences(given, spec);
-  log_choices("from " + given.model.pretrained, inherited);
-  for (const Difference& difference : inherited) plan.state.inherited.insert(difference.key);
+  return std::move(sets.record);
+}
+
+void load_validation_data(Plan& plan) {
+  const Spec& spec = plan.spec;
+  validate(spec);
+  if (!is_given(spec.data.val)) return;
+  plan.val_set = load_dataset(spec, spec.data.val,
+                              {.classes = plan.train_set.classes, .refuse_new_classes = true});
+}
+
+void plan_new_run(Plan& plan, const Spec& given, const Machine& machine) {
+  Start start = start_of(given, /*may_download=*/true);
+  SplitHistory split = load_training_data(plan, start.spec, start.history);
+  inherit_for_data(start, plan.train_set);
+  const Spec& spec = start.spec;
+  log_choices("from " + given.model.pretrained, differences(given, spec));
 
   plan.spec = with_defaults(spec, plan.train_set, machine);
+  load_validation_data(plan);
+  raise_limits(plan.spec, given, plan.train_set);
+  if (plan.val_set) raise_limits(plan.spec, given, *plan.val_set);
   log_choices("chosen for this data", differences(spec, plan.spec));
+  if (DataSpec& data = plan.spec.data; is_split(data)) {
+    data.split_seed = data.split_seed.value_or(spec.seed);
+    if (data.held_out.empty()) data.held_out = std::move(split.held_out);
+    plan.state.trained = std::move(split.trained);
+  }
+
+  for (const Difference& taken : differences(given, spec)) plan.state.inherited.insert(taken.key);
+  for (const Difference& chosen : differences(spec, plan.spec)) {
+    if (chosen.old_value != "auto") plan.state.inherited.insert(chosen.key);
+  }
   plan.state.train_data = fingerprints_of(plan.train_set);
 }
 
 void plan_resumed_run(Plan& plan, const Spec& given, const Machine& machine) {
   const Spec& saved = plan.resumed->checkpoint.spec;
   plan.state = stored_state(plan.resumed->checkpoint, plan.resumed->file);
-  const Spec spec = inherit_choices(given, saved, plan.state.inherited);
+  Spec spec = inherit_choices(given, saved, plan.state.inherited);
+  // What the first start left as it was, such as a limit, stays so.
+  spec.named_keys.insert(saved.named_keys.begin(), saved.named_keys.end());
   check_same_run(saved, spec, plan.folder.path);
-  plan.train_set = load_dataset(spec, spec.data.train, {.training = true});
+  load_training_data(plan, spec, {});
   const Fingerprints before = std::exchange(plan.state.train_data, fingerprints_of(plan.train_set));
   if (before.labels == 0) {
     log_info("release 0.1 saved this run, so only its names and counts of objects can be compared");
@@ -80,6 +105,7 @@ void plan_resumed_run(Plan& plan, const Spec& given, const Machine& machine) {
   }
   plan.spec = with_defaults(spec, plan.train_set, machine);
   log_choices("changed since the last start", differences(saved, plan.spec));
+  load_validation_data(plan);
 }
 
 }  // namespace
@@ -94,13 +120,13 @@ Plan make_plan(const Spec& given, const RunFolder& folder, const Machine& machin
     plan_new_run(plan, given, machine);
   }
   const Spec& spec = plan.spec;
-  validate(spec);
   folder.check_files(spec);
   plan.steps_per_epoch = steps_per_epoch(spec, plan.train_set, machine.ranks);
-  if (is_given(spec.data.val)) {
-    plan.val_set = load_dataset(spec, spec.data.val, {.classes = plan.train_set.classes});
-  }
   check_metric(plan);
+  Faults faults;
+  task<TaskData>(spec).check_limits(spec, plan.train_set, /*scored=*/false, faults);
+  if (plan.val_set) task<TaskData>(spec).check_limits(spec, *plan.val_set, /*scored=*/true, faults);
+  faults.log_warnings();
 
   const Fingerprints before = std::exchange(
       plan.state.val_data, plan.val_set ? fingerprints_of(*plan.val_set) : Fingerprints());

@@ -106,6 +106,7 @@ void store_state(const RunState& state, Checkpoint& checkpoint) {
       .member("train_labels", state.train_data.labels);
   json.member("val_fingerprint", state.val_data.outline)
       .member("val_labels", state.val_data.labels);
+  if (!state.trained.empty()) json.member("trained", state.trained);
   if (state.best_score) json.member("best_score", *state.best_score);
   if (state.score_to_beat) json.member("score_to_beat", *state.score_to_beat);
   json.end();
@@ -138,6 +139,7 @@ std::optional<RunState> noted_state(const Checkpoint& checkpoint,
     state.own_losses = json.value("own_losses", false);
     state.train_data = {json.at("train_fingerprint"), json.value("train_labels", uint64_t{0})};
     state.val_data = {json.at("val_fingerprint"), json.value("val_labels", uint64_t{0})};
+    if (json.contains("trained")) json["trained"].get_to(state.trained);
     if (json.contains("best_score")) state.best_score = json["best_score"].get<double>();
     if (json.contains("score_to_beat")) state.score_to_beat = json["score_to_beat"].get<double>();
     if (state.step < 0 || state.samples < 0) refuse("{}: its step is negative", file.string());

@@ -7,6 +7,7 @@
 #include <string>
 
 #include <maskwright/core/checkpoint.h>
+#include <vector>
 
 namespace maskwright {
 
@@ -44,7 +45,8 @@ struct RunState {
   int evaluations_without_gain = 0;
   std::map<std::string, double> figures;  // Of the last evaluation.
 
-  std::set<std::string> inherited;  // The keys that came from `model.pretrained`.
+  std::set<std::string> inherited;  // The keys that the first start filled in, besides `auto`.
+  std::vector<uint32_t> trained;  // With a split: SplitHistory::trained.
   Fingerprints train_data, val_data;
 
   /// Takes note of this step's score. Of equal scores the later is best, as it has trained longer.

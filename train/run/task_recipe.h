@@ -7,6 +7,7 @@
 
 #include <maskwright/core/task.h>
 #include <maskwright/data/dataset.h>
+#include <set>
 
 namespace maskwright {
 
@@ -35,6 +36,10 @@ class TaskRecipe {
 
   /// Chooses what follows from the task's labels. `data.image_size` is set.
   virtual void fit(Spec& /*spec*/, const Dataset& /*set*/) const {}
+
+  /// Raises the limits on what one image may hold as `set` needs, but for the keys in `fixed`.
+  virtual void raise_limits(Spec& /*spec*/, const Dataset& /*set*/,
+                            const std::set<std::string>& /*fixed*/) const {}
 };
 
 /// To three significant digits, so that spec.yaml stays readable.

@@ -44,6 +44,47 @@ TEST_CASE("defaults leave nothing open, and keep what is given") {
   }
 }
 
+/// Nine images with `usual` objects in a grid, and one with `most`.
+Dataset crowded_set(int usual, int most) {
+  Dataset set = uniform_set(10, {1024, 1024});
+  set.objects.clear();
+  for (int i = 0; i < 10; ++i) {
+    set.images[i].first_object = static_cast<uint32_t>(set.objects.size());
+    set.images[i].object_count = i == 0 ? most : usual;
+    for (uint32_t k = 0; k < set.images[i].object_count; ++k)
+      set.objects.push_back({.box = {k % 32 * 32.0, k / 32 % 32 * 32.0, 20, 20}, .image = i});
+  }
+  return set;
+}
+
+TEST_CASE("limits follow dense images, unless the spec sets them") {
+  for (const Difference& chosen : differences({}, with_defaults({}, crowded_set(20, 93), {}))) {
+    CAPTURE(chosen.key);
+    CHECK(chosen.old_value == "auto");
+  }
+
+  const Dataset dense = crowded_set(400, 1024);
+  const Spec spec = with_defaults({}, dense, {});
+  validate(spec);
+  CHECK(spec.model.detection.max_detections == 1550);
+  CHECK(spec.evaluate.max_detections == 1550);
+  CHECK(spec.model.rpn.test_post_nms_top_k == 3840);
+  CHECK(spec.model.rois_per_image == 1024);
+
+  Spec given;
+  apply_overrides(given, {"model.detection.max_detections=100"});
+  given.model.rois_per_image = 64;
+  given = with_defaults(given, dense, {});
+  CHECK(given.model.detection.max_detections == 100);
+  CHECK(given.model.rois_per_image == 64);
+
+  Spec tiled;
+  apply_overrides(tiled, {"data.tiles.enabled=true", "data.tiles.scale=1", "data.image_size=512,512"});
+  tiled = with_defaults(tiled, dense, {});
+  CHECK(tiled.model.detection.max_detections == 400);  // A tile holds 256.
+  CHECK(tiled.evaluate.max_detections == 1550);
+}
+
 TEST_CASE("the image size follows the images and their objects") {
   CHECK(chosen_size(uniform_set(9, {640, 480})) == std::array{512, 640});
   CHECK(chosen_size(uniform_set(9, {6000, 3000})) == std::array{704, 1344});

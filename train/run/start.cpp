@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include <maskwright/core/hub/hub.h>
+#include <maskwright/core/spec/differences.h>
+#include <maskwright/core/task.h>
+#include <maskwright/core/unicode/forms.h>
+#include <maskwright/train/run/inherit.h>
+#include <maskwright/train/run/run_state.h>
+#include <maskwright/train/run/start.h>
+#include <maskwright/train/run/task_recipe.h>
+
+namespace maskwright {
+
+Start start_of(const Spec& given, bool may_download) {
+  const std::string& name = given.model.pretrained;
+  if (name == "none" || name == "imagenet") return {given};
+  if (std::error_code ignored; !may_download && !std::filesystem::exists(name, ignored))
+    return {given};
+  const std::filesystem::path file = find_weights(name);
+  if (!is_checkpoint(file)) return {given};
+
+  Checkpoint pretrained = read_checkpoint(file);
+  pretrained.weights.clear();
+  pretrained.training_state.clear();
+  Start start{inherit_architecture(given, pretrained)};
+  if (DataSpec& data = start.spec.data; is_split(data) && is_split(pretrained.spec.data)) {
+    if (!data.split_seed) data.split_seed = pretrained.spec.data.split_seed;
+    start.history.held_out = pretrained.spec.data.held_out;
+    if (const auto state = noted_state(pretrained, file)) start.history.trained = state->trained;
+  }
+  start.pretrained = std::move(pretrained);
+  return start;
+}
+
+void inherit_for_data(Start& start, const Dataset& train_set) {
+  if (!start.pretrained) return;
+  std::set<std::string> names;
+  for (const Category& category : train_set.classes) names.insert(composed(category.name));
+  // With all its classes this is a retraining, after pruning or labelling more, and no new problem.
+  const bool goes_on = std::ranges::all_of(start.pretrained->classes, [&](const Category& known) {
+    return names.contains(composed(known.name));
+  });
+  DataSpec& data = start.spec.data;
+  if (goes_on && !data.image_size) data.image_size = start.pretrained->spec.data.image_size;
+}
+
+void raise_limits(Spec& spec, const Spec& given, const Dataset& set) {
+  std::set<std::string> fixed;
+  for (const Difference& setting : settings_of(given)) fixed.insert(setting.key);
+  task<TaskRecipe>(spec).raise_limits(spec, set, fixed);
+}
+
+}  // namespace maskwright

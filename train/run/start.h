@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include <maskwright/core/checkpoint.h>
+#include <maskwright/data/sets/split.h>
+
+// How a new run settles its spec. `check` takes the same steps.
+namespace maskwright {
+
+struct Start {
+  Spec spec;                             // With what it inherits.
+  std::optional<Checkpoint> pretrained;  // Without tensors.
+  SplitHistory history;
+};
+
+/// Takes up what `model.pretrained` brings, if that is a checkpoint or a run of ours.
+[[nodiscard]] Start start_of(const Spec& given, bool may_download);
+
+/// Adds what is inherited only if the training set suits it.
+void inherit_for_data(Start& start, const Dataset& train_set);
+
+/// Raises the limits that `set` needs higher, inherited ones too, but none that `given` sets.
+void raise_limits(Spec& spec, const Spec& given, const Dataset& set);
+
+}  // namespace maskwright
