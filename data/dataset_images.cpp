@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <charconv>
 #include <fstream>
 #include <system_error>
 
@@ -10,15 +11,11 @@
 #include <maskwright/core/threads.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/image/formats.h>
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/data/reading.h>
 
 namespace maskwright {
 namespace {
-
-std::string describe(const ImageRecord& image) {
-  if (image.bytes.length == 0) return image.bytes.file;
-  return fmt::format("{}: image {}", image.bytes.file, image.id.text);
-}
 
 /// Two small reads settle most images, and unlike mappings they do not hold up other threads.
 std::optional<ImageInfo> probe_quickly(const ByteRange& range) {
@@ -38,14 +35,54 @@ std::optional<ImageInfo> probe_quickly(const ByteRange& range) {
   return read ? probe_ends(std::move(head), tail) : std::nullopt;
 }
 
-ImageInfo probe(const ImageRecord& image) {
-  if (const std::optional<ImageInfo> info = probe_quickly(image.bytes)) return *info;
-  const MappedFile file(image.bytes.file, MappedFile::Access::kSparse);
-  std::string_view bytes = file.bytes();
-  if (image.bytes.length > 0) {
-    bytes = bytes.substr(std::min<size_t>(image.bytes.offset, bytes.size()), image.bytes.length);
+/// Calls `read` with the image's bytes, of which only those that it looks at leave the disk.
+template <typename Read>
+auto with_mapped_bytes(const ByteRange& range, const Read& read) {
+  const MappedFile file(range.file, MappedFile::Access::kSparse);
+  const std::string_view bytes = file.bytes();
+  return read(range.length == 0
+                  ? bytes
+                  : bytes.substr(std::min<size_t>(range.offset, bytes.size()), range.length));
+}
+
+/// A label file names a page of a stack as stack.tif#3.
+void settle_page(ImageRecord& image) {
+  std::string& file = image.bytes.file;
+  const size_t mark = file.rfind('#');
+  if (mark == std::string::npos) return;
+  int page = 0;
+  const char* end = file.data() + file.size();
+  std::error_code ignored;
+  if (std::from_chars(file.data() + mark + 1, end, page).ptr != end || page < 1 ||
+      std::filesystem::exists(file, ignored) ||
+      !std::filesystem::exists(file.substr(0, mark), ignored)) {
+    return;
   }
-  return probe_image(bytes, describe(image));
+  file.resize(mark);
+  image.page = page;
+}
+
+/// Reports why a path leads to no file, if it does not.
+bool is_there(const Dataset& dataset, const ImageRecord& image, Faults& faults) {
+  namespace fs = std::filesystem;
+  const std::string& file = image.bytes.file;
+  std::error_code error;
+  const fs::file_status status = fs::status(file, error);
+  if (fs::is_regular_file(status)) return true;
+  std::error_code ignored;
+  if (status.type() != fs::file_type::not_found) {
+    faults.error("unreadable images", "{}: {} (image {} of {})", file,
+                 error ? error.message() : "is a folder or a device, and no image", image.id.text,
+                 dataset.name);
+  } else if (fs::is_symlink(file, ignored)) {
+    faults.error("missing images",
+                 "{}: image {} is missing: {} is a link to {}, which is not there", dataset.name,
+                 image.id.text, file, fs::read_symlink(file, ignored).string());
+  } else {
+    faults.error("missing images", "{}: image {} is missing: there is no file {}", dataset.name,
+                 image.id.text, file);
+  }
+  return false;
 }
 
 /// The size that the annotations were made for, if they tell.
@@ -59,20 +96,16 @@ cv::Size stated_size(const Dataset& dataset, const ImageRecord& image) {
 }
 
 bool check_image(const Dataset& dataset, ImageRecord& image, Faults& faults) {
-  std::error_code ignored;
   if (image.bytes.file.empty()) {
     faults.error("images without a file name", "{}: image {} has no file_name", dataset.name,
                  image.id.text);
     return false;
   }
-  if (!std::filesystem::is_regular_file(image.bytes.file, ignored)) {
-    faults.error("missing images", "{}: image {} is missing: there is no file {}", dataset.name,
-                 image.id.text, image.bytes.file);
-    return false;
-  }
+  settle_page(image);
+  if (!is_there(dataset, image, faults)) return false;
   ImageInfo info;
   try {
-    info = probe(image);
+    info = probe_image(image);
   } catch (const InputError& error) {
     faults.error("unreadable images", "{} (image {} of {})", error.what(), image.id.text,
                  dataset.name);
@@ -104,10 +137,42 @@ bool check_image(const Dataset& dataset, ImageRecord& image, Faults& faults) {
   }
   image.width = size.width;
   image.height = size.height;
+  image.pages = info.pages;
+  image.channels = info.channels;
+  image.bits = info.bits;
+  image.alpha = info.alpha;
   return true;
 }
 
 }  // namespace
+
+std::string page_name(const std::string& name, int page) {
+  return page > 0 ? fmt::format("{}#{}", name, page) : name;
+}
+
+std::string describe(const ImageRecord& image) {
+  if (image.bytes.length == 0) return page_name(image.bytes.file, image.page);
+  return fmt::format("{}: image {}", image.bytes.file, image.id.text);
+}
+
+ImageInfo probe_image(const ImageRecord& image) {
+  if (image.page == 0) {
+    if (const std::optional<ImageInfo> info = probe_quickly(image.bytes)) return *info;
+  }
+  return with_mapped_bytes(image.bytes, [&](std::string_view bytes) {
+    return probe_image(bytes, describe(image), image.page);
+  });
+}
+
+void warn_of_unused_pages(const Dataset& dataset, const DataSpec& spec, Faults& faults) {
+  for (const ImageRecord& image : dataset.images) {
+    if (image.pages == 1 || image.page > 0 || spec.pages_as_channels) continue;
+    faults.warn("stacks of which only the first page is used",
+                "{}: has {} pages and the labels of one; label each page, as {} or in a stack of "
+                "masks, or set data.pages_as_channels=true",
+                describe(image), image.pages, page_name(image.name, 2));
+  }
+}
 
 void check_images(Dataset& dataset, Faults& faults) {
   std::vector<uint8_t> sound(dataset.images.size());
@@ -129,14 +194,31 @@ std::string read_bytes(const ByteRange& range) {
   return bytes;
 }
 
-cv::Mat read_image(const ImageRecord& image, int channels) {
-  cv::Mat pixels =
-      decode_image(read_bytes(image.bytes), describe(image), {channels, image.upright});
-  if (image.width > 0 && pixels.size() != image.size()) {
-    refuse("{}: is {}x{}, but was labelled as {}x{}", describe(image), pixels.cols, pixels.rows,
-           image.width, image.height);
+StoredImage read_stored(const ImageRecord& image, StoredOptions options) {
+  options.upright = image.upright;
+  options.page = image.page;
+  const auto decode = [&](std::string_view bytes) {
+    return decode_stored(bytes, describe(image), options);
+  };
+  StoredImage stored =
+      image.page > 0 ? with_mapped_bytes(image.bytes, decode) : decode(read_bytes(image.bytes));
+  if (image.width > 0 && stored.samples.size() != image.size()) {
+    refuse("{}: is {}x{}, but was labelled as {}x{}", describe(image), stored.samples.cols,
+           stored.samples.rows, image.width, image.height);
   }
-  return pixels;
+  return stored;
 }
+
+cv::Mat read_pixels(const ImageRecord& image, const Spec& spec) {
+  return to_pixels(read_stored(image, stored_options(spec)), spec, describe(image));
+}
+
+cv::Mat read_picture(const ImageRecord& image) { return picture_of(read_stored(image)); }
+
+cv::Mat read_image(const ImageRecord& image, int channels) {
+  return to_8_bit_image(read_stored(image), channels);
+}
+
+cv::Mat read_samples(const ImageRecord& image) { return to_measurements(read_stored(image)); }
 
 }  // namespace maskwright

@@ -6,6 +6,7 @@
 
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/faults.h>
+#include <maskwright/data/image/formats.h>
 
 // The steps that the readers of all formats share.
 namespace maskwright {
@@ -39,6 +40,27 @@ void match_classes(Dataset& dataset, const Classes& model_classes, Faults& fault
 
 /// The spec's origins, with the data set's labels and each of its images and masks.
 [[nodiscard]] Origins origins_of(const Spec& spec, const Dataset& dataset);
+
+/// Warns of the images of which only the first page of several is used.
+void warn_of_unused_pages(const Dataset& dataset, const DataSpec& spec, Faults& faults);
+
+/// A page's name in lists and label files: stack.tif#3.
+[[nodiscard]] std::string page_name(const std::string& name, int page);
+
+/// What the file holds, without decoding it where the format allows.
+[[nodiscard]] ImageInfo probe_image(const ImageRecord& image);
+
+/// The image's file and place, for messages.
+[[nodiscard]] std::string describe(const ImageRecord& image);
+
+/// Of the record's size, if it has one. The record's `upright` and `page` replace the options'.
+[[nodiscard]] StoredImage read_stored(const ImageRecord& image, StoredOptions options = {});
+
+/// The image as the spec's model takes it; data/image/pixels.h says how.
+[[nodiscard]] cv::Mat read_pixels(const ImageRecord& image, const Spec& spec);
+
+/// Any image to look at or to compare, without a model: 8-bit grey or RGB.
+[[nodiscard]] cv::Mat read_picture(const ImageRecord& image);
 
 /// The encoded image.
 [[nodiscard]] std::string read_bytes(const ByteRange& range);

@@ -43,9 +43,7 @@ std::unique_ptr<Tally> predict_share(Predictor& predictor, const Dataset& datase
   const size_t count = (images + ranks - 1 - rank) / ranks;
   const auto image_of = [&](size_t i) { return static_cast<int32_t>(i * ranks + rank); };
   ImageStream stream{.count = count};
-  stream.read = [&](size_t i) {
-    return read_image(dataset.images[image_of(i)], spec.model.input_channels);
-  };
+  stream.read = [&](size_t i) { return read_pixels(dataset.images[image_of(i)], spec); };
   stream.consume = [&](size_t i, const cv::Mat& /*image*/, Prediction prediction) {
     tally->add(image_of(i), std::move(prediction));
   };

@@ -8,6 +8,8 @@
 #include <maskwright/core/text.h>
 #include <maskwright/data/formats/coco.h>
 #include <maskwright/data/image/output.h>
+#include <maskwright/data/image/pixels.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/eval/inference_files.h>
 
 namespace maskwright {
@@ -61,6 +63,26 @@ std::vector<fs::path> relative_names(const std::vector<fs::path>& files) {
   std::vector<fs::path> names;
   for (const fs::path& file : files) names.push_back(normal(file).lexically_relative(folder));
   return names;
+}
+
+/// How many images the model finds in a stack; 0 for a file of one.
+int pages_in(const fs::path& file, const Spec& spec) {
+  std::error_code ignored;  // A pipe can be read only once.
+  if (spec.data.pages_as_channels || !lower_case(file.extension().native()).starts_with(".tif") ||
+      !fs::is_regular_file(file, ignored)) {
+    return 0;
+  }
+  ImageInfo info;
+  try {
+    info = probe_image(ImageRecord{.bytes = {file.string()}});
+    if (info.pages == 1) (void)channels_taken(info.channels, info.alpha, spec, "");
+    return info.pages > 1 ? info.pages : 0;
+  } catch (const InputError&) {
+    // Channels that are too many for the model, each on a page, are slices. If there are none,
+    // reading the file says what is wrong with it.
+    const bool plain = spec.model.input_channels == 1 || spec.model.input_channels == 3;
+    return plain && info.slices() > 1 ? info.slices() : 0;
+  }
 }
 
 /// Of a.jpg and a.png, the second becomes a-2.png; case does not count, as on some file systems.
@@ -120,21 +142,34 @@ InferenceFiles::InferenceFiles(const Spec& spec, const InferenceOptions& options
 
   const std::vector<fs::path> files = inputs_of(options, semantic);
   const std::vector<fs::path> names = relative_names(files);
-  const std::vector<fs::path> unique_names = with_unique_stems(names);
   warn_of_old_encodings(names);
+  std::vector<fs::path> stems;
   for (size_t i = 0; i < files.size(); ++i) {
+    const int pages = pages_in(files[i], spec);
+    for (int page = std::min(pages, 1); page <= pages; ++page) {
+      images.push_back(
+          {.file = files[i], .name = page_name(names[i].string(), page), .page = page});
+      fs::path& stem = stems.emplace_back(names[i]);
+      if (page == 0) continue;
+      stem.replace_filename(fmt::format("{}-{:0{}}{}", stem.stem().string(), page,
+                                        std::to_string(pages).size(), stem.extension().string()));
+    }
+  }
+  stems = with_unique_stems(std::move(stems));
+  for (size_t i = 0; i < images.size(); ++i) {
     const auto in = [&](const fs::path& folder, const fs::path& extension) {
       if (folder.empty()) return folder;
-      return fit_name(place(folder) / fs::path(unique_names[i]).replace_extension(extension));
+      return fit_name(place(folder) / fs::path(stems[i]).replace_extension(extension));
     };
-    const fs::path own = names[i].extension();
+    const fs::path own = stems[i].extension();
     const std::string format = lower_case(own.native());
     const auto& side = options.side_files;
-    images.push_back({files[i], names[i], unique_names[i],
-                      in(options.overlays,
-                         format == ".jpg" || format == ".jpeg" || format == ".png" ? own : ".png"),
-                      in(semantic ? options.masks : "", ".png"),
-                      side ? in(side->folder, side->extension) : ""});
+    Image& image = images[i];
+    image.unique_name = stems[i];
+    image.overlay = in(options.overlays,
+                       format == ".jpg" || format == ".jpeg" || format == ".png" ? own : ".png");
+    image.mask = in(semantic ? options.masks : "", ".png");
+    image.side_file = side ? in(side->folder, side->extension) : "";
   }
 
   Origins inputs = origins_of(spec);

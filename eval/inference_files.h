@@ -20,7 +20,8 @@ class InferenceFiles {
     std::filesystem::path unique_name;
     std::filesystem::path overlay, mask, side_file;  // Empty ones are not wanted.
     bool doubtful =
-        false;  // Its pictures are there and may be those of release 0.1, or the user's.
+        false;     // Its pictures are there and may be those of release 0.1, or the user's.
+    int page = 0;  // Of a stack, from 1.
   };
 
   /// Any thread may call them.

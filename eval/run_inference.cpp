@@ -8,6 +8,8 @@
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/image/pixels.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/eval/annotate.h>
 #include <maskwright/eval/inference_files.h>
 #include <maskwright/eval/results.h>
@@ -25,12 +27,13 @@ Classes shown_classes(const Predictor& predictor, const InferenceOptions& option
   return classes;
 }
 
-void write_own_files(const InferenceFiles::Image& files, const cv::Mat& image,
+void write_own_files(const InferenceFiles::Image& files, const cv::Mat& pixels,
                      const Prediction& prediction, const Classes& classes,
                      const InferenceOptions& options) {
   if (!files.mask.empty())
     InferenceFiles::write_mask(files, prediction.labels * options.mask_factor);
   if (!files.overlay.empty()) {
+    const cv::Mat image = picture_of_pixels(pixels);
     InferenceFiles::write_overlay(
         files, prediction.labels.empty()
                    ? draw_detections(image, prediction.detections, classes, options.draw)
@@ -38,7 +41,7 @@ void write_own_files(const InferenceFiles::Image& files, const cv::Mat& image,
   }
   if (options.side_files) {
     write_file(files.side_file,
-               options.side_files->contents(files.unique_name, image.size(), prediction));
+               options.side_files->contents(files.unique_name, pixels.size(), prediction));
   }
 }
 
@@ -112,7 +115,8 @@ InferenceSummary run_inference(Predictor& predictor, const InferenceOptions& opt
   ImageStream stream{.count = outcomes.size(), .keep_images = true};
   stream.read = [&](size_t i) {
     try {
-      return read_image(files.images[i].file, {.channels = predictor.spec().model.input_channels});
+      return read_pixels({.bytes = {files.images[i].file.string()}, .page = files.images[i].page},
+                         predictor.spec());
     } catch (const InputError& error) {
       log_warning("{}; it is skipped", error.what());
       return cv::Mat();

@@ -7,6 +7,7 @@
 
 #include <maskwright/core/batch_layout.h>
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/runtime/draw.h>
 #include <maskwright/runtime/draw_objects.h>
@@ -20,7 +21,8 @@ class Canvas {
  public:
   Canvas(const cv::Mat& image, const DrawOptions& options)
       : options_(options), own_size_(image.size()) {
-    const cv::Mat rgb = to_8_bit_image(image, 3);
+    const cv::Mat rgb =
+        to_8_bit_image(picture_of({.samples = image, .alpha = image.channels() % 2 == 0}), 3);
     const int side = std::max(image.cols, image.rows);
     scale_ = options.max_side > 0 ? std::min(1.0, static_cast<double>(options.max_side) / side) : 1;
     scale_ = std::max(scale_, static_cast<double>(options.min_side) / side);

@@ -13,8 +13,9 @@ struct Prediction {
   cv::Mat labels;         // UNet: CV_8UC1.
 };
 
-/// image: RGB or grey of any size. Alpha is dropped, and more than 8 bits are scaled as they are
-/// from a file. An empty image is an InputError.
+/// image: of any size and depth, with its samples as a file stores them; RGB or grey, or as many
+/// channels as the model takes. It is scaled as from a file: by `data.pixel_range` if the model has
+/// one. Alpha is dropped, and NaN is no data. An empty image is an InputError.
 [[nodiscard]] Prediction predict(Predictor& predictor, const cv::Mat& image);
 
 }  // namespace maskwright

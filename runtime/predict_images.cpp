@@ -6,6 +6,7 @@
 #include <future>
 
 #include <maskwright/core/threads.h>
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/runtime/predict_images.h>
 #include <maskwright/runtime/task_outputs.h>
 #include <maskwright/runtime/views.h>
@@ -90,18 +91,15 @@ class Pipeline {
     job.views = views_of(job.image.size(), spec_);
     job.parts.resize(job.views.size());
     job.to_place = job.to_finish = job.views.size();
-    job.image = to_8_bit_image(job.image, spec_.model.input_channels);
+    if (job.image.type() != pixel_type(spec_))
+      job.image = to_pixels({job.image}, spec_, "the image");
   }
 
   void add(const Slot& slot) {
     if (filling_.empty() || filling_.back().slots.size() == batch_size_) {
       if (filling_.size() == kBatchesFilling) launch();
-      const cv::Size input = input_size(spec_);
-      filling_.emplace_back().images =
-          Array::empty(DType::kUInt8,
-                       {static_cast<int64_t>(batch_size_), input.height, input.width,
-                        spec_.model.input_channels},
-                       predictor_.allocator());
+      filling_.emplace_back().images = empty_pixels(spec_, static_cast<int64_t>(batch_size_),
+                                                    input_size(spec_), predictor_.allocator());
     }
     Batch& batch = filling_.back();
     const auto n = static_cast<int64_t>(batch.slots.size());
@@ -120,7 +118,7 @@ class Pipeline {
     for (std::future<void>& placed : batch.placing) placed.get();
     batch.placing.clear();
     for (size_t n = batch.slots.size(); n < batch_size_; ++n) {
-      image_view(batch.images, static_cast<int64_t>(n)).setTo(0);
+      image_view(batch.images, static_cast<int64_t>(n)).reshape(1).setTo(0);
     }
     batch.outputs = predictor_.predict(batch.images);
     running_.push_back(std::move(batch));
@@ -177,7 +175,7 @@ void predict_images(Predictor& predictor, const ImageStream& stream) {
 }
 
 Prediction predict(Predictor& predictor, const cv::Mat& image) {
-  const cv::Mat pixels = to_8_bit_image(image, predictor.spec().model.input_channels);
+  const cv::Mat pixels = to_pixels({image}, predictor.spec(), "the image");
   Prediction result;
   predict_images(predictor, {.count = 1,
                              .read = [&](size_t) { return cv::Mat(pixels); },

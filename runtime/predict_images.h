@@ -14,7 +14,7 @@ namespace maskwright {
 struct ImageStream {
   size_t count = 0;
 
-  /// Called on any thread. Gives RGB or grey, or an empty image to skip this one.
+  /// Called on any thread. Gives what `to_pixels` makes of an image, or an empty one to skip it.
   std::function<cv::Mat(size_t index)> read;
 
   /// Called on any thread, in any order. `image` is empty unless `keep_images` is set.

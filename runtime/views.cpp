@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include <maskwright/core/limits.h>
@@ -33,6 +34,19 @@ std::vector<Stretch> cut_side(int length, int tile, double overlap) {
 
 cv::Rect rect_of(cv::Range x, cv::Range y) { return {x.start, y.start, x.size(), y.size()}; }
 
+void hint_at_tiles(const Placement& placement, const Spec& spec) {
+  constexpr double kMuchSmaller = 3;
+  static std::atomic<bool> told = false;
+  const double scale = std::sqrt(placement.scale_x() * placement.scale_y());
+  const std::optional<double> trained = spec.data.trained_scale;
+  if (scale * kMuchSmaller > std::min(trained.value_or(0.5), 1.0) || told.exchange(true)) return;
+  log_warning(
+      "an image of {}x{} is shrunk to {:.3g}% of its width{}; if its objects get too small, "
+      "data.tiles.enabled=true runs on tiles",
+      placement.image.width, placement.image.height, 100 * scale,
+      trained ? fmt::format(", where the model trained at {:.3g}%", 100 * *trained) : "");
+}
+
 double rounded(double value, double steps) { return std::round(value * steps) / steps; }
 
 }  // namespace
@@ -42,6 +56,7 @@ std::vector<InputView> views_of(cv::Size image, const Spec& spec) {
   const TileSpec& tiles = spec.data.tiles;
   if (!tiles.enabled) {
     const Placement placement = fit_image(image, input, input_fit(spec));
+    hint_at_tiles(placement, spec);
     const cv::Rect whole({}, placement.area.size());
     return {{placement, whole, whole}};
   }

@@ -12,52 +12,52 @@
 #include <maskwright/core/log.h>
 #include <maskwright/data/image/formats.h>
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/image/pixels.h>
+#include <maskwright/data/image/tiff.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;
 namespace {
 
-cv::Mat decode_with_opencv(std::string_view bytes, const std::string& name) {
+cv::Mat decode_with_opencv(std::string_view bytes, const std::string& name, bool alpha) {
+  constexpr int kOpaque = cv::IMREAD_ANYDEPTH | cv::IMREAD_ANYCOLOR | cv::IMREAD_IGNORE_ORIENTATION;
   if (bytes.empty()) refuse("{}: the file is empty; copy the image again", name);
+  if (bytes.size() > std::numeric_limits<int>::max()) {
+    refuse("{}: is larger than the limit of 2 GB for its format; save it as TIFF", name);
+  }
   cv::Mat pixels;
   try {
-    if (bytes.size() <= std::numeric_limits<int>::max()) {
-      pixels =
-          cv::imdecode(cv::_InputArray(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                       static_cast<int>(bytes.size())),
-                       cv::IMREAD_ANYDEPTH | cv::IMREAD_ANYCOLOR | cv::IMREAD_IGNORE_ORIENTATION);
-    }
+    pixels = cv::imdecode(cv::_InputArray(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                          static_cast<int>(bytes.size())),
+                          alpha ? cv::IMREAD_UNCHANGED : kOpaque);
   } catch (const cv::Exception& error) {
-    refuse("{}: the image is damaged, or past the limit of {} pixels: {}", name, kMaxImagePixels,
-           error.err);
+    if (is_out_of_memory(error)) throw;
+    if (error.func != "validateInputImageSize") refuse_undecoded(bytes, name);
+    refuse("{}: its size is past the limit of 1 to {} pixels, or of {} a side", name,
+           kMaxImagePixels, kMaxCoordinate);
   }
-  if (pixels.empty()) {
-    refuse("{}: is damaged or not an image (JPEG, PNG, TIFF, BMP, WebP or PNM)", name);
-  }
-  if (pixels.channels() > 1) cv::cvtColor(pixels, pixels, cv::COLOR_BGR2RGB);
+  if (pixels.empty()) refuse_undecoded(bytes, name);
+  if (pixels.channels() == 3) cv::cvtColor(pixels, pixels, cv::COLOR_BGR2RGB);
+  if (pixels.channels() == 4) cv::cvtColor(pixels, pixels, cv::COLOR_BGRA2RGBA);
   return pixels;
 }
 
+cv::Mat transposed(const cv::Mat& pixels) {
+  if (pixels.channels() <= 4) return pixels.t();
+  std::vector<cv::Mat> planes;  // OpenCV transposes pixels of a few sizes only.
+  cv::split(pixels, planes);
+  for (cv::Mat& plane : planes) plane = cv::Mat(plane.t());
+  cv::Mat turned;
+  cv::merge(planes, turned);
+  return turned;
+}
+
 cv::Mat turn_upright(cv::Mat pixels, int orientation) {
-  if (orientation > 4) pixels = pixels.t();
+  if (orientation > 4) pixels = transposed(pixels);
   // What remains for 1 to 4, and for 5 to 8 once transposed, as cv::flip's code.
   constexpr std::array kFlips{1, -1, 0};
   if (const int turn = (orientation - 1) % 4; turn > 0) cv::flip(pixels, pixels, kFlips[turn - 1]);
   return pixels;
-}
-
-cv::Mat to_8_bits(const cv::Mat& pixels) {
-  if (pixels.depth() == CV_8U) return pixels;
-  double low = 0;
-  double high = 65535;
-  if (pixels.depth() != CV_16U) {  // Signed and floating-point samples have no agreed range.
-    cv::minMaxIdx(pixels.reshape(1), &low, &high);
-    low = std::min(low, 0.0);
-    high = high <= 1 ? 1 : std::max(high, 255.0);
-  }
-  cv::Mat bytes;
-  pixels.convertTo(bytes, CV_8U, 255 / (high - low), -low * 255 / (high - low));
-  return bytes;
 }
 
 /// `above` holds the folders on the way here, to which a link may lead back.
@@ -82,38 +82,57 @@ void add_images(const fs::path& folder, std::vector<fs::path> above, std::vector
 
 }  // namespace
 
+StoredImage decode_stored(std::string_view bytes, const std::string& name,
+                          const StoredOptions& options) {
+  StoredImage image;
+  int orientation = 1;
+  if (is_tiff(bytes)) {
+    image = decode_tiff(bytes, name, options, orientation);
+  } else if (options.page > 1) {
+    refuse("{}: there is no page {}; only a TIFF has more than one", name, options.page);
+  } else if (is_jpeg(bytes) || is_png(bytes)) {
+    // Probing first refuses a size past the limit before memory is taken for it.
+    const ImageInfo info = probe_image(bytes, name);
+    orientation = info.orientation;
+    image.alpha = options.alpha && info.alpha;
+    image.samples =
+        info.lossy ? decode_jpeg(bytes, name) : decode_with_opencv(bytes, name, image.alpha);
+    if (image.alpha && info.channels == 2) image.samples = take_channels(image.samples, {0, 3});
+  } else {
+    orientation = webp_orientation(bytes);
+    image.samples = decode_with_opencv(bytes, name, options.alpha);
+    image.alpha = image.samples.channels() == 4;
+  }
+  if (options.upright) image.samples = turn_upright(image.samples, orientation);
+  return image;
+}
+
+cv::Mat samples_of(const StoredImage& image) {
+  cv::Mat samples = image.samples;
+  if (!image.from_pages && samples.channels() == 2) samples = take_channels(samples, {0});
+  if (!image.from_pages && samples.channels() == 4) samples = take_channels(samples, {0, 1, 2});
+  if (image.bits == 1 && image.palette.empty()) return samples * 255;
+  if (samples.depth() != CV_64F) return samples;
+  cv::Mat whole;
+  cv::Mat back;
+  samples.convertTo(whole, CV_32S);
+  whole.convertTo(back, CV_64F);
+  return cv::countNonZero(back.reshape(1) == samples.reshape(1)) == samples.reshape(1).size().area()
+             ? whole
+             : samples;
+}
+
 cv::Mat decode_samples(std::string_view bytes, const std::string& name, bool upright) {
-  // Probing first refuses a size past the limit before memory is taken for it.
-  const ImageInfo info = is_jpeg(bytes) || is_png(bytes) ? probe_image(bytes, name) : ImageInfo();
-  const cv::Mat pixels =
-      is_jpeg(bytes) ? decode_jpeg(bytes, name) : decode_with_opencv(bytes, name);
-  return turn_upright(pixels, upright ? info.orientation : 1);
+  return samples_of(decode_stored(bytes, name, {.upright = upright}));
 }
 
 cv::Mat decode_image(std::string_view bytes, const std::string& name,
                      const DecodeOptions& options) {
-  return to_8_bit_image(decode_samples(bytes, name, options.upright), options.channels);
+  return to_8_bit_image(decode_stored(bytes, name, {.upright = options.upright}), options.channels);
 }
 
 cv::Mat to_8_bit_image(const cv::Mat& image, int channels) {
-  if (image.empty()) refuse("the image is empty; cv::imread gives that for a file it cannot read");
-  if (image.dims != 2 || image.channels() > 4) {
-    refuse("the image has {} dimensions and {} channels; give grey or RGB, with or without alpha",
-           image.dims, image.channels());
-  }
-  cv::Mat pixels = image;
-  if (image.channels() % 2 == 0) {
-    std::vector<cv::Mat> planes;
-    cv::split(image, planes);
-    planes.pop_back();
-    pixels.release();
-    cv::merge(planes, pixels);
-  }
-  pixels = to_8_bits(pixels);
-  if (pixels.channels() == channels) return pixels;
-  cv::Mat converted;
-  cv::cvtColor(pixels, converted, channels == 1 ? cv::COLOR_RGB2GRAY : cv::COLOR_GRAY2RGB);
-  return converted;
+  return to_8_bit_image(StoredImage{image}, channels);
 }
 
 cv::Mat read_image(const fs::path& file, const DecodeOptions& options) {

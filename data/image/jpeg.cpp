@@ -73,7 +73,16 @@ cv::Mat cmyk_to_rgb(const cv::Mat& cmyk) {
 
 cv::Mat decode_jpeg(std::string_view bytes, const std::string& name) {
   Decoder decoder;
-  if (!run(decoder, bytes)) refuse("{}: the image is damaged: {}", name, decoder.message.data());
+  if (!run(decoder, bytes)) {
+    const int code = decoder.errors.msg_code;
+    if (code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    if (code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED || code == JERR_NOT_COMPILED ||
+        code == JERR_IMAGE_TOO_BIG || code == JERR_FRACT_SAMPLE_NOTIMPL) {
+      refuse("{}: is a kind of JPEG that libjpeg does not read ({}); save it as PNG or TIFF", name,
+             decoder.message.data());
+    }
+    refuse("{}: the image is damaged: {}", name, decoder.message.data());
+  }
   if (decoder.pixels.channels() == 4) return cmyk_to_rgb(decoder.pixels);
   if (decoder.pixels.channels() != 1 && decoder.pixels.channels() != 3) {
     refuse("{}: the image has {} channels; save it as grey or RGB", name,

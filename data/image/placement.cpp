@@ -20,7 +20,7 @@ void place_nearest(const cv::Mat& image, const cv::Rect& area, const cv::Rect& v
   const auto source = [](int64_t i, int64_t from, int64_t to) {
     return static_cast<int>((2 * i + 1) * from / (2 * to));
   };
-  const int channels = image.channels();
+  const auto channels = static_cast<int>(image.elemSize());  // Each byte is copied alone.
   std::vector<int> offsets;
   for (int x = visible.x; x < visible.br().x; ++x) {
     for (int c = 0; c < channels; ++c)
@@ -31,6 +31,25 @@ void place_nearest(const cv::Mat& image, const cv::Rect& area, const cv::Rect& v
     uint8_t* to = target.ptr(y);
     for (const int offset : offsets) *to++ = from[offset];
   }
+}
+
+/// Calls `resample(from, to)`, plane by plane where OpenCV's method takes too few channels.
+template <typename Resample>
+void by_planes(const cv::Mat& from, cv::Mat& to, int method, const Resample& resample) {
+  if (from.channels() <= 4 || method == cv::INTER_LINEAR) return resample(from, to);
+  cv::Mat plane;
+  cv::Mat resampled(to.size(), to.depth());
+  for (int c = 0; c < from.channels(); ++c) {
+    cv::extractChannel(from, plane, c);
+    resample(plane, resampled);
+    cv::insertChannel(resampled, to, c);
+  }
+}
+
+void resize_into(const cv::Mat& image, int method, cv::Mat& target) {
+  by_planes(image, target, method, [&](const cv::Mat& from, cv::Mat& to) {
+    cv::resize(from, to, to.size(), 0, 0, method);
+  });
 }
 
 /// Slower for each pixel than cv::resize, but computes only the pixels that show.
@@ -44,8 +63,10 @@ void place_window(const cv::Mat& image, const Placement& placement, const cv::Re
       cv::Rect({}, image.size());
   const cv::Matx23d to_window(1 / placement.scale_x(), 0, first.x - 0.5 - window.x, 0,
                               1 / placement.scale_y(), first.y - 0.5 - window.y);
-  cv::warpAffine(image(window), target, to_window, target.size(), method | cv::WARP_INVERSE_MAP,
-                 cv::BORDER_REPLICATE);
+  by_planes(image(window), target, method, [&](const cv::Mat& from, cv::Mat& to) {
+    cv::warpAffine(from, to, to_window, to.size(), method | cv::WARP_INVERSE_MAP,
+                   cv::BORDER_REPLICATE);
+  });
 }
 
 void blacken_around(cv::Mat& input, const cv::Rect& kept) {
@@ -92,10 +113,10 @@ void place_image(const cv::Mat& image, const Placement& placement, Interpolation
   } else if (interpolation == Interpolation::kNearest) {
     place_nearest(image, area, visible, target);
   } else if (visible == area) {
-    cv::resize(image, target, area.size(), 0, 0, to_opencv(interpolation));
+    resize_into(image, to_opencv(interpolation), target);
   } else if (static_cast<double>(area.width) * area.height <= kWindowCost * visible.area()) {
-    cv::Mat whole;
-    cv::resize(image, whole, area.size(), 0, 0, to_opencv(interpolation));
+    cv::Mat whole(area.size(), image.type());
+    resize_into(image, to_opencv(interpolation), whole);
     whole(visible - area.tl()).copyTo(target);
   } else {
     place_window(image, placement, visible, to_opencv(interpolation), target);
@@ -105,9 +126,10 @@ void place_image(const cv::Mat& image, const Placement& placement, Interpolation
 cv::Mat image_view(const Array& images, int64_t n) {
   const std::vector<int64_t>& shape = images.shape;
   const int64_t channels = shape.size() > 3 ? shape[3] : 1;
+  const int depth = images.dtype == DType::kFloat32 ? CV_32F : CV_8U;
   return {static_cast<int>(shape[1]), static_cast<int>(shape[2]),
-          CV_8UC(static_cast<int>(channels)),
-          images.as<uint8_t>().data() + n * shape[1] * shape[2] * channels};
+          CV_MAKETYPE(depth, static_cast<int>(channels)),
+          images.as<uint8_t>().data() + n * shape[1] * shape[2] * channels * size_of(images.dtype)};
 }
 
 }  // namespace maskwright

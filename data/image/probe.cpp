@@ -2,6 +2,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/data/image/formats.h>
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/image/tiff.h>
 
 namespace maskwright {
 namespace {
@@ -10,16 +11,6 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kJpegEnd = "\xff\xd9";
 constexpr std::string_view kPngEnd = "IEND\xae\x42\x60\x82";
-
-/// Reads 0 past the end.
-uint32_t number_at(std::string_view bytes, size_t at, size_t length, bool big_endian = true) {
-  if (at + length > bytes.size()) return 0;
-  uint32_t value = 0;
-  for (size_t i = 0; i < length; ++i) {
-    value = value << 8U | static_cast<uint8_t>(bytes[at + (big_endian ? i : length - 1 - i)]);
-  }
-  return value;
-}
 
 int exif_orientation(std::string_view tiff) {
   constexpr uint32_t kOrientationTag = 0x112;
@@ -36,16 +27,11 @@ int exif_orientation(std::string_view tiff) {
   return 1;
 }
 
-[[noreturn]] void refuse_cut_off(const std::string& name) {
-  refuse("{}: the image is truncated; copy it again", name);
-}
-
-cv::Size checked_size(int64_t width, int64_t height, const std::string& name) {
-  if (width < 1 || height < 1 || width > kMaxImagePixels / height) {
-    refuse("{}: the image claims to be {}x{}; the limit is 1 to {} pixels", name, width, height,
-           kMaxImagePixels);
-  }
-  return {static_cast<int>(width), static_cast<int>(height)};
+/// A JPEG's or PNG's sides have 32 bits at most.
+cv::Size size_at(std::string_view bytes, size_t width_at, size_t height_at, size_t length,
+                 const std::string& name) {
+  return checked_size(static_cast<int64_t>(number_at(bytes, width_at, length)),
+                      static_cast<int64_t>(number_at(bytes, height_at, length)), name);
 }
 
 ImageInfo probe_jpeg(std::string_view bytes, const std::string& name) {
@@ -53,7 +39,7 @@ ImageInfo probe_jpeg(std::string_view bytes, const std::string& name) {
   constexpr uint32_t kExif = 0xe1;
   ImageInfo info{.lossy = true};
   for (size_t at = 2; (at = bytes.find('\xff', at)) != std::string_view::npos;) {
-    const uint32_t marker = number_at(bytes, at + 1, 1);
+    const uint64_t marker = number_at(bytes, at + 1, 1);
     if (marker == 0xff || marker <= 1 || (marker >= 0xd0 && marker <= 0xd9)) {
       ++at;  // Filling, or a marker without a segment.
       continue;
@@ -64,7 +50,8 @@ ImageInfo probe_jpeg(std::string_view bytes, const std::string& name) {
     at += 2 + length;
     // Of c0 to cf, all but three tables start a frame.
     if (marker >> 4U == 0xc && marker != 0xc4 && marker != 0xc8 && marker != 0xcc) {
-      info.stored = checked_size(number_at(segment, 3, 2), number_at(segment, 1, 2), name);
+      info.stored = size_at(segment, 3, 1, 2, name);
+      info.channels = number_at(segment, 5, 1) == 1 ? 1 : 3;
     } else if (marker == kExif && segment.starts_with("Exif\0\0"sv)) {
       info.orientation = exif_orientation(segment.substr(6));
     } else if (marker == kScan) {
@@ -79,11 +66,59 @@ ImageInfo probe_jpeg(std::string_view bytes, const std::string& name) {
 ImageInfo probe_png(std::string_view bytes, const std::string& name) {
   if (bytes.rfind(kPngEnd) == std::string_view::npos) refuse_cut_off(name);
   const std::string_view header = find_png_chunk(bytes, "IHDR");
-  return {.stored = checked_size(number_at(header, 0, 4), number_at(header, 4, 4), name),
-          .orientation = exif_orientation(find_png_chunk(bytes, "eXIf"))};
+  const uint64_t color_type = number_at(header, 9, 1);
+  const bool alpha = (color_type & 4U) != 0;
+  return {.stored = size_at(header, 0, 4, 4, name),
+          .orientation = exif_orientation(find_png_chunk(bytes, "eXIf")),
+          .channels = ((color_type & 2U) != 0 ? 3 : 1) + (alpha ? 1 : 0),
+          .bits = number_at(header, 8, 1) == 16 ? 16 : 8,
+          .alpha = alpha};
 }
 
 }  // namespace
+
+uint64_t number_at(std::string_view bytes, uint64_t at, size_t length, bool big_endian) {
+  if (at > bytes.size() || length > bytes.size() - at) return 0;
+  uint64_t value = 0;
+  for (size_t i = 0; i < length; ++i) {
+    value = value << 8U | static_cast<uint8_t>(bytes[at + (big_endian ? i : length - 1 - i)]);
+  }
+  return value;
+}
+
+void refuse_cut_off(const std::string& name) {
+  refuse("{}: the image is truncated; copy it again", name);
+}
+
+cv::Size checked_size(int64_t width, int64_t height, const std::string& name) {
+  constexpr auto kMaxSide = static_cast<int64_t>(kMaxCoordinate);
+  if (width < 1 || height < 1 || std::max(width, height) > kMaxSide ||
+      width > kMaxImagePixels / height) {
+    refuse("{}: the image is said to be {}x{}; the limit is 1 to {} pixels, and {} a side", name,
+           width, height, kMaxImagePixels, kMaxSide);
+  }
+  return {static_cast<int>(width), static_cast<int>(height)};
+}
+
+std::string_view find_webp_chunk(std::string_view bytes, std::string_view type) {
+  if (!bytes.starts_with("RIFF") || bytes.size() < 12 || bytes.substr(8, 4) != "WEBP") return {};
+  for (size_t at = 12; at + 8 <= bytes.size();) {
+    const size_t length = number_at(bytes, at + 4, 4, /*big_endian=*/false);
+    if (bytes.substr(at, 4) == type) return bytes.substr(at + 8, length);
+    at += 8 + length + length % 2;
+  }
+  return {};
+}
+
+int webp_orientation(std::string_view bytes) {
+  const std::string_view exif = find_webp_chunk(bytes, "EXIF");
+  return exif_orientation(exif.substr(exif.starts_with("Exif\0\0"sv) ? 6 : 0));
+}
+
+bool is_tiff(std::string_view bytes) {
+  const std::string_view start = bytes.substr(0, 4);
+  return start == "II*\0"sv || start == "MM\0*"sv || start == "II+\0"sv || start == "MM\0+"sv;
+}
 
 bool is_jpeg(std::string_view bytes) { return bytes.starts_with("\xff\xd8\xff"); }
 bool is_png(std::string_view bytes) { return bytes.starts_with("\x89PNG\r\n\x1a\n"); }
@@ -109,10 +144,17 @@ std::optional<ImageInfo> probe_ends(std::string head, std::string_view tail) {
   }
 }
 
-ImageInfo probe_image(std::string_view bytes, const std::string& name, int /*page*/) {
+ImageInfo probe_image(std::string_view bytes, const std::string& name, int page) {
+  if (is_tiff(bytes)) return probe_tiff(bytes, name, page);
+  if (page > 1) refuse("{}: there is no page {}; only a TIFF has more than one", name, page);
   if (is_jpeg(bytes)) return probe_jpeg(bytes, name);
   if (is_png(bytes)) return probe_png(bytes, name);
-  return {.stored = decode_samples(bytes, name, false).size()};
+  const StoredImage image = decode_stored(bytes, name, {.upright = false, .alpha = true});
+  return {.stored = image.samples.size(),
+          .orientation = webp_orientation(bytes),
+          .channels = image.samples.channels(),
+          .bits = static_cast<int>(8 * image.samples.elemSize1()),
+          .alpha = image.alpha};
 }
 
 }  // namespace maskwright

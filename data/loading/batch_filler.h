@@ -13,6 +13,7 @@ struct Draft {
   Batch batch;
   const Bucket* bucket = nullptr;
   std::vector<Instances> instances;  // For each entry.
+  std::vector<int> donors;  // The further images that cost no decoding; empty is the bucket's.
 };
 
 /// Paints a task's samples into batches, and adds their targets as core/batch_layout.h says.

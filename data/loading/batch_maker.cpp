@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/data/loading/batch_maker.h>
 #include <maskwright/data/task_data.h>
 
@@ -21,7 +22,8 @@ BatchMaker::BatchMaker(const Spec& spec, const Dataset& dataset, const LoaderOpt
       options_(options),
       sampler_(spec_, dataset, options.batch_size * options.ranks, options.augment),
       filler_(task<TaskData>(spec).batch_filler(spec_, dataset, options)),
-      cache_(spec_, dataset, options.cache_bytes, filler_->needs_label_maps()) {}
+      cache_(spec_, dataset, options.cache_bytes, filler_->needs_label_maps(),
+             sampler_.open_images()) {}
 
 Draft BatchMaker::begin(int64_t index) const {
   const int count = options_.batch_size;
@@ -30,11 +32,12 @@ Draft BatchMaker::begin(int64_t index) const {
   Draft draft{{.index = index}, draw.bucket};
   draft.batch.images.assign(draw.images.begin() + first, draw.images.begin() + first + count);
 
+  if (sampler_.open_images() > 0) draft.donors = draw.images;
+
   const cv::Size canvas = draw.bucket->canvas;
   const Allocator& allocator = options_.allocator;
   Arrays& arrays = draft.batch.arrays;
-  arrays["images"] = Array::empty(
-      DType::kUInt8, {count, canvas.height, canvas.width, spec_.model.input_channels}, allocator);
+  arrays["images"] = empty_pixels(spec_, count, canvas, allocator);
 
   arrays["keys"] = Array::empty(DType::kInt64, {count}, allocator);
   uint64_t place = first;

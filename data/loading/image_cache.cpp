@@ -5,6 +5,8 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/random.h>
 #include <maskwright/data/loading/image_cache.h>
+#include <maskwright/data/loading/visits.h>
+#include <maskwright/data/reading.h>
 
 namespace maskwright {
 namespace {
@@ -21,35 +23,61 @@ uint64_t stamp_of(const std::string& file) {
 
 }  // namespace
 
-ImageCache::ImageCache(const Spec& spec, const Dataset& dataset, size_t budget, bool with_labels)
-    : dataset_(dataset), channels_(spec.model.input_channels), with_labels_(with_labels) {
+ImageCache::ImageCache(const Spec& spec, const Dataset& dataset, size_t budget, bool with_labels,
+                       int open_images)
+    : spec_(spec),
+      dataset_(dataset),
+      budget_(budget),
+      open_images_(budget > 0 ? open_images : 0),
+      with_labels_(with_labels) {
   size_t bytes = 0;
   size_t fitting = 0;
   for (const ImageRecord& image : dataset.images) {
-    bytes += static_cast<size_t>(image.size().area()) * (channels_ + (with_labels_ ? 1 : 0));
+    bytes += decoded_bytes(spec, image, with_labels);
     if (bytes <= budget) ++fitting;
   }
   // Keeping under a quarter of a set would take the memory and save little.
-  if (bytes / 4 <= budget) entries_.resize(fitting);
+  entries_.resize(open_images_ > 0 ? dataset.images.size() : bytes / 4 <= budget ? fitting : 0);
+}
+
+Picture ImageCache::decode(int image) const {
+  const ImageRecord& record = dataset_.images[image];
+  Picture picture{image, read_pixels(record, spec_)};
+  if (with_labels_) picture.labels = read_labels(dataset_, record);
+  return picture;
+}
+
+void ImageCache::note_use(int image) {
+  if (open_images_ == 0) return;
+  used_.remove(image);
+  used_.push_front(image);
+  size_t bytes = 0;
+  size_t count = 0;
+  used_.remove_if([&](int one) {
+    bytes += decoded_bytes(spec_, dataset_.images[one], with_labels_);
+    // Threads finish a little out of order, so the lanes alone would not be enough.
+    if (++count <= open_images_ + 2 || bytes <= budget_) return false;
+    entries_[one].picture = {};
+    return true;
+  });
 }
 
 Picture ImageCache::read(int image) {
+  if (static_cast<size_t>(image) >= entries_.size()) return decode(image);
   const ImageRecord& record = dataset_.images[image];
-  const bool kept = static_cast<size_t>(image) < entries_.size();
-  const uint64_t stamp =
-      kept ? stamp_of(record.bytes.file) + scramble(stamp_of(record.mask_file)) : 0;
-  if (kept) {
-    const std::lock_guard lock(mutex_);
-    const Entry& entry = entries_[image];
-    if (!entry.picture.pixels.empty() && entry.stamp == stamp) return entry.picture;
+  const uint64_t stamp = stamp_of(record.bytes.file) + scramble(stamp_of(record.mask_file));
+  Entry& entry = entries_[image];
+  const std::lock_guard alone(entry.decoding);
+  std::unique_lock lock(mutex_);
+  if (entry.picture.pixels.empty() || entry.stamp != stamp) {
+    lock.unlock();
+    Picture picture = decode(image);
+    lock.lock();
+    entry.picture = std::move(picture);
+    entry.stamp = stamp;
   }
-  Picture picture{image, read_image(record, channels_)};
-  if (with_labels_) picture.labels = read_labels(dataset_, record);
-  if (kept) {
-    const std::lock_guard lock(mutex_);
-    entries_[image] = {picture, stamp};
-  }
-  return picture;
+  note_use(image);
+  return entry.picture;
 }
 
 Picture ImageCache::get(int image, const std::vector<int>& others) {

@@ -3,6 +3,8 @@
 #include <opencv2/core.hpp>
 
 #include <cstdint>
+#include <deque>
+#include <list>
 #include <mutex>
 #include <set>
 #include <vector>
@@ -21,7 +23,9 @@ struct Picture {
 /// changed is read again, so that the cache never changes what a run sees.
 class ImageCache {
  public:
-  ImageCache(const Spec& spec, const Dataset& dataset, size_t budget, bool with_labels);
+  /// With `open_images` it keeps those that were used last, and so many whatever their size.
+  ImageCache(const Spec& spec, const Dataset& dataset, size_t budget, bool with_labels,
+             int open_images);
 
   /// The picture of `image`. If that cannot be read, that of the next of `others` that can.
   /// The pixels are shared: do not write to them.
@@ -33,15 +37,21 @@ class ImageCache {
   struct Entry {
     Picture picture;
     uint64_t stamp = 0;
+    std::mutex decoding;  // Threads that want one image wait for the first of them.
   };
 
   [[nodiscard]] Picture read(int image);
+  [[nodiscard]] Picture decode(int image) const;
+  void note_use(int image);
 
+  Spec spec_;
   const Dataset& dataset_;
-  int channels_;
+  size_t budget_;
+  size_t open_images_;
   bool with_labels_;
   mutable std::mutex mutex_;
-  std::vector<Entry> entries_;  // For the first images.
+  std::deque<Entry> entries_;  // For the first images.
+  std::list<int> used_;        // With `open_images`: those that are kept, the latest first.
   std::set<int> unreadable_;
 };
 

@@ -5,6 +5,7 @@
 #include <maskwright/core/random.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/data/loading/sampler.h>
+#include <maskwright/data/loading/visits.h>
 #include <maskwright/data/task_data.h>
 
 namespace maskwright {
@@ -37,13 +38,6 @@ std::vector<double> repeat_factors(const Dataset& dataset, double threshold) {
   return factors;
 }
 
-double tiles_in(const ImageRecord& image, const Spec& spec) {
-  const cv::Size tile = input_size(spec);
-  const double scale = spec.data.tiles.scale;
-  return std::max(1.0, image.width * scale / tile.width) *
-         std::max(1.0, image.height * scale / tile.height);
-}
-
 /// The smallest canvas that holds the image at the top of the scale range, or else the input.
 cv::Size canvas_needed(const ImageRecord& image, const Spec& spec) {
   const cv::Size input = input_size(spec);
@@ -62,6 +56,7 @@ Sampler::Sampler(const Spec& spec, const Dataset& dataset, int global_batch, boo
     : seed_(spec.seed),
       global_batch_(global_batch),
       shuffle_(shuffle),
+      open_images_(shuffle ? count_open_images(spec, dataset, global_batch) : 0),
       repeats_(repeat_factors(dataset, shuffle ? spec.data.repeat_threshold.value_or(0) : 0)) {
   if (dataset.images.empty()) refuse("{}: has no images", dataset.name);
   const bool tiled = spec.data.tiles.enabled;
@@ -107,6 +102,7 @@ std::vector<int> Sampler::make_pass(size_t stream, int64_t pass) const {
     while ((static_cast<double>(order.size()) + start) * spacing < reach) order.push_back(image);
   }
   order.resize(length, bucket.images.back());
+  if (open_images_ > 0) return order_by_visits(order, open_images_, random);
   for (size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[random.below(i)]);
   return order;
 }

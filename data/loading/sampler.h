@@ -34,6 +34,9 @@ class Sampler {
   [[nodiscard]] std::vector<cv::Size> canvases() const;
   [[nodiscard]] int64_t epoch_size() const;
 
+  /// If not 0, tiles come from so many images at a time, as data/loading/visits.h says.
+  [[nodiscard]] int open_images() const { return open_images_; }
+
  private:
   struct Stream {
     Bucket bucket;
@@ -47,6 +50,7 @@ class Sampler {
   uint64_t seed_;
   int global_batch_;
   bool shuffle_;
+  int open_images_;
   std::vector<double> repeats_;  // How often each image comes in a pass, on average.
   std::vector<Stream> streams_;
   mutable std::mutex mutex_;

@@ -76,12 +76,14 @@ void jitter_colors(const AugmentSpec& augment, Random& random, cv::Mat pixels) {
 
   // All are linear, so one pass applies them. Every eighth row tells the mean well enough.
   const cv::Vec3d luma(0.299, 0.587, 0.114);
-  const cv::Scalar mean = cv::mean(
-      cv::Mat((pixels.rows + 7) / 8, pixels.cols, pixels.type(), pixels.data, pixels.step * 8));
-  const double grey = pixels.channels() == 1 ? mean[0] : luma.dot({mean[0], mean[1], mean[2]});
+  const cv::Mat rows((pixels.rows + 7) / 8, pixels.cols, pixels.type(), pixels.data,
+                     pixels.step * 8);
+  const bool colored = pixels.channels() == 3;
+  const cv::Scalar mean = cv::mean(colored ? rows : rows.reshape(1));
+  const double grey = colored ? luma.dot({mean[0], mean[1], mean[2]}) : mean[0];
   const double gain = brightness * contrast;
   const double offset = brightness * (1 - contrast) * grey + shift;
-  if (pixels.channels() == 1 || saturation == 1) return pixels.convertTo(pixels, -1, gain, offset);
+  if (!colored || saturation == 1) return pixels.convertTo(pixels, -1, gain, offset);
   cv::Matx34f mix;
   for (int out = 0; out < 3; ++out) {
     for (int in = 0; in < 3; ++in) {

@@ -39,6 +39,7 @@ struct MaskPixels {
 };
 
 /// Uses only the coding's colours. Throws an InputError for colours that it does not list.
-[[nodiscard]] MaskPixels read_mask_file(const std::string& file, const LabelCoding& coding);
+[[nodiscard]] MaskPixels read_mask_file(const std::string& file, int page,
+                                        const LabelCoding& coding);
 
 }  // namespace maskwright

@@ -92,7 +92,7 @@ void use_semantic_classes(Dataset& dataset, const DataSpec& spec, Faults& faults
 
 cv::Mat read_labels(const Dataset& dataset, const ImageRecord& image) {
   if (image.mask_file.empty()) return paint_objects(dataset, image);
-  MaskPixels mask = read_mask_file(image.mask_file, *dataset.coding);
+  MaskPixels mask = read_mask_file(image.mask_file, image.page, *dataset.coding);
   if (mask.pixels.size() != image.size()) {
     refuse("{}: is {}x{}, but its image {} is {}x{}", image.mask_file, mask.pixels.cols,
            mask.pixels.rows, image.bytes.file, image.width, image.height);

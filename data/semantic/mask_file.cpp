@@ -2,11 +2,14 @@
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 #include <maskwright/core/batch_layout.h>
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
 #include <maskwright/data/image/formats.h>
+#include <maskwright/data/image/pixels.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/semantic/coding.h>
 
 namespace maskwright {
@@ -32,6 +35,34 @@ std::vector<Color> replace_palette(std::string& bytes) {
   const uint32_t crc = crc32_gzip_refl(0, entries - 4, chunk.size() + 4);  // With the chunk's type.
   for (size_t i = 0; i < 4; ++i) entries[chunk.size() + i] = crc >> (24 - 8 * i);
   return palette;
+}
+
+/// A TIFF's palette counts as a PNG's does. One of greys gives the values, as it always has.
+cv::Mat apply_palette(const StoredImage& mask, const LabelCoding& coding) {
+  const bool grey = std::ranges::all_of(mask.palette, [](const cv::Vec3b& color) {
+    return color[0] == color[1] && color[1] == color[2];
+  });
+  const bool by_color = !mask.palette.empty() && (grey || !coding.label_of_color.empty());
+  return by_color ? expanded(mask).samples : samples_of(mask);
+}
+
+/// Rasterized labels often call the background no data, so a value that can be a class stays one.
+void ignore_no_data(cv::Mat& samples, const StoredImage& mask, const LabelCoding& coding) {
+  const int ignored = coding.ignore_value;
+  if (samples.depth() == CV_8U || ignored < 0 || ignored > 255) return;
+  const bool floats = samples.depth() >= CV_32F;
+  const bool beyond = mask.no_data && !(*mask.no_data >= 0 && *mask.no_data <= 255);
+  if (!floats && !beyond) return;
+  const NoData no_data({.samples = mask.samples, .no_data = beyond ? mask.no_data : std::nullopt},
+                       {});
+  cv::Mat_<double> values(samples.reshape(1));
+  for (double& value : values) {
+    if (no_data.holds(value))
+      value = ignored;
+    else if (samples.depth() == CV_16U && value == 65535)
+      value = 255;
+  }
+  samples = static_cast<cv::Mat&>(values).reshape(samples.channels());
 }
 
 /// Labels are numbers, not brightness, so deeper samples are not scaled.
@@ -104,11 +135,21 @@ cv::Mat to_grey(const cv::Mat& rgb, int tolerance, const LabelCoding& coding,
 
 }  // namespace
 
-MaskPixels read_mask_file(const std::string& file, const LabelCoding& coding) {
+MaskPixels read_mask_file(const std::string& path, int page, const LabelCoding& coding) {
   constexpr int kJpegColorNoise = 64;
-  std::string bytes = read_file(file);
+  const std::string file = page_name(path, page);
+  // Of a stack, only the one page is read.
+  std::string bytes = page > 0 ? "" : read_file(path);
   const std::vector<Color> palette = replace_palette(bytes);
-  const cv::Mat samples = to_bytes(decode_samples(bytes, file, true), file);
+  const StoredImage mask =
+      page > 0 ? read_stored({.bytes = {path}, .page = page}) : decode_stored(bytes, file);
+  cv::Mat samples = apply_palette(mask, coding);
+  if (mask.from_pages || (samples.channels() != 1 && samples.channels() != 3)) {
+    refuse("{}: has {} channels, but a mask has one value or one colour for each pixel", file,
+           mask.samples.channels());
+  }
+  ignore_no_data(samples, mask, coding);
+  samples = to_bytes(samples, file);
   const bool lossy = is_jpeg(bytes);
   const MaskPixels::Kind kind = lossy ? MaskPixels::Kind::kLossy : MaskPixels::Kind::kValues;
   if (samples.channels() == 1) return {samples, kind};

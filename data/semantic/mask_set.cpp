@@ -46,14 +46,14 @@ std::optional<MaskSummary> scan_mask(ImageRecord& image, const LabelCoding& codi
                                      Faults& faults) {
   MaskPixels mask;
   try {
-    mask = read_mask_file(image.mask_file, coding);
+    mask = read_mask_file(image.mask_file, image.page, coding);
   } catch (const InputError& error) {
     faults.error("unusable masks", "{} (the mask of {})", error.what(), image.bytes.file);
     return std::nullopt;
   }
   const cv::Size size = mask.pixels.size();
   if (size != image.size()) {
-    if (size != probe_image(read_bytes(image.bytes), image.bytes.file).stored) {
+    if (size != probe_image(image).stored) {
       faults.error("masks of another size than their image",
                    "{}: is {}x{}, but its image {} is {}x{}", image.mask_file, size.width,
                    size.height, image.bytes.file, image.width, image.height);
@@ -262,6 +262,8 @@ Dataset load_mask_files(const DataSpec& spec, std::span<const DataSource> source
   if (dataset.images.empty())
     faults.error("sets without images", "{}: has no images with masks", dataset.name);
   check_images(dataset, faults);
+  split_stacks(dataset, faults);
+  warn_of_unused_pages(dataset, spec, faults);
 
   LabelCoding coding = make_coding(spec.classes, spec.ignore_value);
   std::vector<std::optional<MaskSummary>> scans(dataset.images.size());
@@ -298,8 +300,8 @@ Dataset load_mask_files(const DataSpec& spec, std::span<const DataSource> source
   Values labels;
   sound.clear();
   for (size_t i = 0; i < masks.size(); ++i) {
-    const std::optional<Values> held =
-        check_mask(dataset.images[i].mask_file, masks[i], coding, faults);
+    const std::optional<Values> held = check_mask(
+        page_name(dataset.images[i].mask_file, dataset.images[i].page), masks[i], coding, faults);
     sound.push_back(held.has_value());
     labels |= held.value_or(Values());
   }

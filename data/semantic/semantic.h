@@ -21,6 +21,9 @@ namespace maskwright {
 /// Pairs images with mask files, by name in folders and by line in lists. Opens none of them.
 [[nodiscard]] Dataset pair_mask_files(const DataSource& source, bool skip_missing, Faults& faults);
 
+/// Makes an image of each page of a stack whose mask is a stack too. The images must be checked.
+void split_stacks(Dataset& dataset, Faults& faults);
+
 /// Pairs and checks images and masks, and settles the classes: the spec's, else the model's, else
 /// one for each value found in the masks.
 [[nodiscard]] Dataset load_mask_files(const DataSpec& spec, std::span<const DataSource> sources,

@@ -8,6 +8,9 @@
 #include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/data/ids.h>
+#include <maskwright/data/image/image.h>
+#include <maskwright/data/image/pixels.h>
+#include <maskwright/data/image/tiff.h>
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/data/reading.h>
@@ -62,6 +65,13 @@ std::string exact_json(const Dataset& dataset, const ImageRecord& image,
   return text;
 }
 
+/// A page of a stack becomes a file of its own.
+std::string encoded_image(const ImageRecord& image) {
+  if (image.page == 0) return read_bytes(image.bytes);
+  const StoredImage page = read_stored(image);
+  return encode_tiff(to_measurements(page), page.alpha);
+}
+
 float share(double position, int side) {
   return static_cast<float>(std::clamp(position / side, 0.0, 1.0));
 }
@@ -80,9 +90,9 @@ std::string encode_example(const Dataset& dataset, const ImageRecord& image,
   const auto floats = [&](std::string_view key) { return add(key)->mutable_float_list(); };
   const auto integers = [&](std::string_view key) { return add(key)->mutable_int64_list(); };
 
-  std::string encoded = read_bytes(image.bytes);
+  std::string encoded = encoded_image(image);
   bytes("image/key/sha256")->add_value(sha256(encoded));
-  bytes("image/format")->add_value(encoded.starts_with("\x89PNG") ? "png" : "jpeg");
+  bytes("image/format")->add_value(is_png(encoded) ? "png" : is_tiff(encoded) ? "tiff" : "jpeg");
   bytes("image/encoded")->add_value(std::move(encoded));
   bytes("image/source_id")->add_value(image.id.text);
   bytes("image/filename")->add_value(image.name);

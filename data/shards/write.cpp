@@ -6,6 +6,7 @@
 #include <maskwright/core/threads.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/formats/labels.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/shards/example.h>
 #include <maskwright/data/shards/list.h>
 #include <maskwright/data/shards/write.h>
@@ -91,7 +92,7 @@ std::vector<std::filesystem::path> convert_to_shards(const ConvertOptions& optio
     });
   }
   // Only decoding finds damage inside a file, which is far harder to mend once it is in a shard.
-  parallel_for(images, [&](size_t i) { (void)read_image(dataset.images[i]); });
+  parallel_for(images, [&](size_t i) { (void)read_stored(dataset.images[i]); });
 
   RecordQueue queue(dataset, shards);
   for (int shard = 0; shard < shards; ++shard) {

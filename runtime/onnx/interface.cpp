@@ -6,6 +6,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/task.h>
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/runtime/onnx/interface.h>
 
 namespace maskwright::exporting {
@@ -16,14 +17,42 @@ using nlohmann::json;
 std::string describe_preprocessing(const Spec& spec) {
   const Preprocessing p = preprocessing_for(spec);
   const Fit fit = input_fit(spec);
-  const char* colors = p.offsets.size() == 1 ? "grey" : p.bgr ? "bgr" : "rgb";
+  const char* colors = p.offsets.size() == 1   ? "grey"
+                       : p.offsets.size() != 3 ? "bands"
+                       : p.bgr                 ? "bgr"
+                                               : "rgb";
   const char* padding = fit == Fit::kPadCenter ? "pad_center" : "pad_corner";
   std::string text;
   JsonWriter out(text, kCompactJson);
   out.object().member("channels", colors).member("fit", fit == Fit::kStretch ? "stretch" : padding);
   out.member("image_size", spec.data.image_size.value()).member("input", p.input);
-  out.member("offsets", p.offsets).member("scale", p.scale).end();
+  out.member("offsets", p.offsets).member("scale", p.scale);
+  if (!spec.data.channels.empty()) out.member("bands", spec.data.channels);
+  if (has_pixel_range(spec)) {
+    const auto& ranges = *spec.data.pixel_range;
+    out.member("pixel_limits", std::array{kLeastPixel, kMostPixel}).key("ranges").list();
+    for (size_t c = 0; c < p.offsets.size(); ++c)
+      out.value(ranges[(p.bgr ? 2 - c : c) % ranges.size()]);
+    out.end();
+  }
+  out.end();
   return text;
+}
+
+template <typename Pixel>
+void fill_input(const Array& images, const Preprocessing& preprocessing, float* to) {
+  const int64_t pixels = images.shape[1] * images.shape[2];
+  const int64_t channels = images.shape[3];
+  for (int64_t n = 0; n < images.shape[0]; ++n) {
+    const Pixel* image = &images.as<Pixel>()[n * pixels * channels];
+    for (int64_t c = 0; c < channels; ++c) {
+      const Pixel* from = image + (preprocessing.bgr ? 2 - c : c);
+      const float offset = preprocessing.offsets[c];
+      for (int64_t i = 0; i < pixels; ++i) {
+        *to++ = preprocessing.scale * (static_cast<float>(from[i * channels]) - offset);
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -36,27 +65,17 @@ Preprocessing preprocessing_for(const Spec& spec) {
                   .scale = static_cast<float>(1 / model.pixel_std[color ? 1 : 0]),
                   .bgr = color && model.export_bgr};
   for (int c = 0; c < model.input_channels; ++c) {
-    p.offsets.push_back(static_cast<float>(model.pixel_mean[p.bgr ? 2 - c : c]));
+    p.offsets.push_back(static_cast<float>(model.pixel_mean[p.bgr ? 2 - c : c % 3]));
   }
   return p;
 }
 
 Array preprocess(const Array& images, const Preprocessing& preprocessing) {
   const auto& shape = images.shape;
-  const int64_t pixels = shape[1] * shape[2];
-  const int64_t channels = shape[3];
-  const Array input = Array::empty(DType::kFloat32, {shape[0], channels, shape[1], shape[2]});
-  float* to = input.as<float>().data();
-  for (int64_t n = 0; n < shape[0]; ++n) {
-    const uint8_t* image = &images.as<uint8_t>()[n * pixels * channels];
-    for (int64_t c = 0; c < channels; ++c) {
-      const uint8_t* from = image + (preprocessing.bgr ? 2 - c : c);
-      const float offset = preprocessing.offsets[c];
-      for (int64_t i = 0; i < pixels; ++i) {
-        *to++ = preprocessing.scale * (static_cast<float>(from[i * channels]) - offset);
-      }
-    }
-  }
+  const Array input = Array::empty(DType::kFloat32, {shape[0], shape[3], shape[1], shape[2]});
+  (images.dtype == DType::kFloat32
+       ? fill_input<float>
+       : fill_input<uint8_t>)(images, preprocessing, input.as<float>().data());
   return input;
 }
 

@@ -33,7 +33,7 @@ struct Preprocessing {
 
 [[nodiscard]] Preprocessing preprocessing_for(const Spec& spec);
 
-/// images: uint8 [N, H, W, C], RGB or grey.
+/// images: uint8 or float32 [N, H, W, C], as Predictor::predict takes them.
 [[nodiscard]] Array preprocess(const Array& images, const Preprocessing& preprocessing);
 
 struct Description {

@@ -25,8 +25,10 @@ class OnnxPredictor : public Predictor {
   std::future<Arrays> predict(const Array& images) override {
     const auto [height, width] = spec().data.image_size.value();
     const std::vector<int64_t> shape{batch_size(), height, width, spec().model.input_channels};
-    if (images.dtype != DType::kUInt8 || images.shape != shape) {
-      refuse("the exported model takes uint8 images of shape {}, not {}", shape, images.shape);
+    if ((images.dtype != DType::kUInt8 && images.dtype != DType::kFloat32) ||
+        images.shape != shape) {
+      refuse("the exported model takes uint8 or float32 images of shape {}, not {}", shape,
+             images.shape);
     }
     const Arrays outputs = session_->run(preprocessing_.input, preprocess(images, preprocessing_));
     std::promise<Arrays> done;

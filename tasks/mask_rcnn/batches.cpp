@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
+#include <maskwright/data/loading/visits.h>
 #include <maskwright/tasks/mask_rcnn/batches.h>
 
 namespace maskwright {
@@ -9,11 +11,23 @@ namespace {
 
 bool pastes(const Spec& spec) { return spec.data.augment.copy_paste.value_or(0) > 0; }
 
+/// The most that one sample of the image holds. `amount` gives an object's.
+template <typename Amount>
+int64_t most_in_a_sample(const Spec& spec, const Dataset& dataset, const ImageRecord& image,
+                         const Amount& amount) {
+  constexpr uint32_t kFewObjects = 128;  // Their slots cost little, in or out of a tile.
+  std::vector<int64_t> amounts;
+  for (const Object& object : dataset.objects_of(image)) amounts.push_back(amount(object));
+  return spec.data.tiles.enabled && image.object_count > kFewObjects
+             ? most_in_a_tile(spec, dataset, image, amounts)
+             : std::accumulate(amounts.begin(), amounts.end(), int64_t{0});
+}
+
 int64_t count_object_slots(const Spec& spec, const Dataset& dataset) {
   constexpr int64_t kStep = 32;
   int64_t most = 1;
   for (const ImageRecord& image : dataset.images)
-    most = std::max<int64_t>(most, image.object_count);
+    most = std::max(most, most_in_a_sample(spec, dataset, image, [](const Object&) { return 1; }));
   return ((pastes(spec) ? 2 : 1) * most + kStep - 1) / kStep * kStep;
 }
 
@@ -26,10 +40,12 @@ uint64_t estimate_word_capacity(const Spec& spec, const Dataset& dataset, int ba
   uint64_t total = 0;
   uint64_t most = 0;
   for (const ImageRecord& image : dataset.images) {
-    uint64_t words = 0;
-    for (const Object& object : dataset.objects_of(image)) {
-      if (!object.crowd) words += object.outline.words * (pastes(spec) ? 2 : 1) + occlusion;
-    }
+    const uint64_t words = most_in_a_sample(spec, dataset, image, [&](const Object& object) {
+      return object.crowd
+                 ? 0
+                 : static_cast<int64_t>(object.outline.words * uint64_t{pastes(spec) ? 2U : 1U} +
+                                        occlusion);
+    });
     total += words;
     most = std::max(most, words);
   }
@@ -60,7 +76,7 @@ class ObjectFiller : public BatchFiller {
                              spec_.data.skip_crowd);
     jitter_colors(spec_.data.augment, random, canvas(view.visible));
     if (random.chance(spec_.data.augment.copy_paste.value_or(0))) {
-      paste_from_another_image(*draft.bucket, random, instances, canvas, cache);
+      paste_from_another_image(draft, random, instances, canvas, cache);
     }
   }
 
@@ -110,9 +126,11 @@ class ObjectFiller : public BatchFiller {
   }
 
  private:
-  void paste_from_another_image(const Bucket& bucket, Random& random, Instances& instances,
+  void paste_from_another_image(const Draft& draft, Random& random, Instances& instances,
                                 const cv::Mat& canvas, ImageCache& cache) const {
-    const int donor = bucket.images[random.below(bucket.images.size())];
+    const std::vector<int>& all = draft.bucket->images;
+    const std::vector<int>& donors = draft.donors.empty() ? all : draft.donors;
+    const int donor = donors[random.below(donors.size())];
     const ImageRecord& record = dataset_.images[donor];
     const View view = draw_view(spec_, record.size(), canvas.size(), random);
     Instances pasted = view_objects(dataset_, record, view, canvas.size(), true);
@@ -124,7 +142,7 @@ class ObjectFiller : public BatchFiller {
       std::swap(pasted[i], pasted[i + random.below(pasted.size() - i)]);
     pasted.resize(count);
 
-    const Picture picture = cache.get(donor, bucket.images);
+    const Picture picture = cache.get(donor, all);
     if (picture.image != donor) return;
     thread_local cv::Mat source;
     source.create(canvas.size(), canvas.type());

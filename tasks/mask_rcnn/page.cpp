@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include <maskwright/data/faults.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/eval/draw.h>
 #include <maskwright/eval/report/thresholds.h>
 #include <maskwright/tasks/mask_rcnn/page.h>
@@ -231,7 +232,7 @@ void add_worst_images(Page& page, const Analysis& analysis, const Subject& subje
     Detections found;
     std::ranges::copy_if(subject.evaluation.detections, std::back_inserter(found),
                          [&](const Detection& one) { return one.image == mistakes.image; });
-    const cv::Mat image = read_image(record);
+    const cv::Mat image = read_picture(record);
     return comparison(
         record.name,
         fmt::format("{} not found · {}", counted(mistakes.missed, "object", "objects"),

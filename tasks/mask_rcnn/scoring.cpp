@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/data/outline.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/task_scoring.h>
 #include <maskwright/tasks/mask_rcnn/page.h>
@@ -43,7 +45,7 @@ Rle mask_of(const MaskHeader& header, const OutlinePool& words, cv::Size size) {
 
 cv::Mat draw_targets(const Arrays& batch, int64_t n, const Classes& classes,
                      const DrawOptions& options) {
-  const cv::Mat image = image_view(batch.at("images"), n);
+  const cv::Mat image = picture_of_pixels(image_view(batch.at("images"), n));
   const int64_t slots = batch.at("labels").shape[1];
   const auto batch_words = batch.at("mask_words").as<const uint32_t>();
   const OutlinePool words(batch_words.begin(), batch_words.end());
@@ -146,7 +148,7 @@ class Scoring : public TaskScoring {
   std::array<cv::Mat, 2> draw_result(const Evaluation& evaluation, const Dataset& dataset,
                                      int32_t image, const DrawOptions& options) const override {
     const ImageRecord& record = dataset.images[image];
-    const cv::Mat pixels = read_image(record);
+    const cv::Mat pixels = read_picture(record);
     const auto [first, end] = std::equal_range(
         evaluation.detections.begin(), evaluation.detections.end(), Detection{.image = image},
         [](const Detection& a, const Detection& b) { return a.image < b.image; });

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <maskwright/data/dataset.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/runtime/draw.h>
 #include <maskwright/tasks/unet/page.h>
 
@@ -95,7 +96,7 @@ void add_images(Page& page, const Subject& subject) {
   }
   const Html figures = gallery(std::min(subject.worst_images, images.size()), [&](size_t i) {
     const ImageRecord& record = subject.dataset.images[images[i]->image];
-    const cv::Mat image = read_image(record);
+    const cv::Mat image = read_picture(record);
     const DrawOptions options{.max_side = kPictureSide, .min_side = kPictureSide};
     return comparison(record.name, "mean IoU " + points(images[i]->mean_iou),
                       draw_labels(image, read_labels(subject.dataset, record), options),

@@ -2,6 +2,8 @@
 #include <mutex>
 
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/image/pixels.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/eval/task_scoring.h>
 #include <maskwright/tasks/unet/page.h>
 
@@ -81,14 +83,14 @@ class Scoring : public TaskScoring {
 
   cv::Mat draw_sample(const Arrays& batch, int64_t n, const Classes& /*classes*/,
                       const DrawOptions& options) const override {
-    return draw_labels(image_view(batch.at("images"), n), image_view(batch.at("labels"), n),
-                       options);
+    return draw_labels(picture_of_pixels(image_view(batch.at("images"), n)),
+                       image_view(batch.at("labels"), n), options);
   }
 
   std::array<cv::Mat, 2> draw_result(const Evaluation& evaluation, const Dataset& dataset,
                                      int32_t image, const DrawOptions& options) const override {
     const ImageRecord& record = dataset.images[image];
-    const cv::Mat pixels = read_image(record);
+    const cv::Mat pixels = read_picture(record);
     return {draw_labels(pixels, read_labels(dataset, record), options),
             draw_labels(pixels, evaluation.labelled.at(image).labels(), options)};
   }

@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 import pytest
+import tifffile
 import yaml
 from PIL import Image, ImageOps
 
@@ -54,10 +55,10 @@ def test_16_bits_are_scaled(decode, tmp_path, name):
     assert (decode(name)[0] == NOISE[..., :1]).all()
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_turns_upright(decode, tmp_path, name, orientation):
-    RGB.save(tmp_path / name, exif=exif(orientation))
+    RGB.save(tmp_path / name, exif=exif(orientation), lossless=True)
     wanted = np.array(ImageOps.exif_transpose(Image.open(tmp_path / name)))
     assert np.abs(decode(name)[0] - wanted).max() <= 2
 
@@ -103,7 +104,7 @@ def label(run, bin_dir, tmp_path):
     RGB.save(tmp_path / "images/a.png")
 
     def read_labels(mask, name="a.png", status=0, **data):
-        (mask if isinstance(mask, Image.Image) else Image.fromarray(mask)).save(
+        (Image.fromarray(mask) if isinstance(mask, np.ndarray) else mask).save(
             tmp_path / "masks" / name
         )
         spec = {"task": "unet", "data": {"train": {"images": "images", "masks": "masks"}, **data}}
@@ -115,6 +116,13 @@ def label(run, bin_dir, tmp_path):
         return np.array(Image.open(tmp_path / "out/0.png")), names, done.stderr
 
     return read_labels
+
+
+class Saved:
+    """A mask that tifffile writes."""
+
+    def __init__(self, mask, extratags=(), **options):
+        self.save = lambda file: tifffile.imwrite(file, mask, extratags=extratags, **options)
 
 
 def classes(*values, colors=False):
@@ -168,6 +176,30 @@ def test_255_beside_other_values_is_ignored(label, clean):
     labels, names, _ = label(mask)
     assert (labels == mask).all()
     assert len(names) == clean.max() + 1
+
+
+@pytest.mark.parametrize("kind", ["u2", "i4", "u4", "i8", "f4", "palette"])
+def test_tiff_masks_of_any_type(label, kind):
+    mask = palette_image(LABELS, COLORS) if kind == "palette" else Saved(LABELS.astype(kind))
+    assert (label(mask, "a.tif")[0] == LABELS).all()
+
+
+def test_no_data_in_a_mask_is_ignored(label):
+    mask = Saved(np.where(LABELS == 2, -9999, LABELS.astype("i2")), [(42113, "s", 0, "-9999")])
+    assert (label(mask, "a.tif")[0] == np.where(LABELS == 2, 255, LABELS)).all()
+
+
+def test_stacks_pair_page_by_page(label, tmp_path):
+    (tmp_path / "images/a.png").unlink()
+    masks = np.stack([BINARY, LABELS, BINARY, BINARY, BINARY])
+    for options in ({}, {"imagej": True}):  # ImageJ's form calls these slices channels.
+        tifffile.imwrite(tmp_path / "images/a.tif", masks * 50, **options)
+        label(Saved(masks, **options), "a.tif")
+        for page, mask in enumerate(masks):
+            assert (np.array(Image.open(tmp_path / f"out/{page}.png")) == mask).all()
+    tifffile.imwrite(tmp_path / "images/a.tif", masks * 50)
+    assert "has 2 pages" in label(Saved(masks[:2]), "a.tif", status=2)
+    assert "pages_as_channels" in label(Saved(LABELS), "a.tif")[2]
 
 
 def test_colours_need_a_table(label):

@@ -20,14 +20,28 @@ void resample(const Tensor& small, const Tensor& large, int factor, bool backwar
                            shape_of(large), factor, backward, pointer(small), pointer(large)});
 }
 
+/// The numbers reach the device as arguments of kernels, since a CUDA graph can hold no copy.
+Tensor normalize_plainly(const Tensor& images, std::span<const float> mean,
+                         std::span<const float> deviation) {
+  const Tensor numbers = at::empty({2, images.size(3)}, images.options().dtype(at::kFloat));
+  for (int64_t c = 0; c < images.size(3); ++c) {
+    numbers.select(1, c).narrow(0, 0, 1).fill_(mean[c]);
+    numbers.select(1, c).narrow(0, 1, 1).fill_(deviation[c]);
+  }
+  const Tensor output = at::sub(images.contiguous(), numbers[0]).div_(numbers[1]);
+  return output.to(execution().dtype).permute({0, 3, 1, 2});
+}
+
 }  // namespace
 
 Tensor normalize(const Tensor& images, std::span<const float> mean,
                  std::span<const float> deviation) {
-  TORCH_CHECK(images.scalar_type() == at::kByte && images.dim() == 4 &&
-                  images.size(3) == std::ssize(mean) && mean.size() <= 3,
+  const bool bytes = images.scalar_type() == at::kByte;
+  TORCH_CHECK((bytes || images.scalar_type() == at::kFloat) && images.dim() == 4 &&
+                  images.size(3) == std::ssize(mean),
               "normalize: got ", images.scalar_type(), " ", images.sizes(),
-              ", want uint8 [N, H, W, ", mean.size(), "]");
+              ", want uint8 or float32 [N, H, W, ", mean.size(), "]");
+  if (!bytes || mean.size() > 3) return normalize_plainly(images, mean, deviation);
   const Tensor pixels = images.contiguous();
   const Tensor output = at::empty(
       pixels.sizes(), pixels.options().dtype(pixels.is_cuda() ? execution().dtype : at::kFloat));

@@ -7,7 +7,7 @@
 /// Maps are [N, C, H, W]. Each op has a fused kernel and a stock fallback that defines it.
 namespace maskwright::ops {
 
-/// images: uint8 [N, H, W, C], with a mean and a deviation for each channel.
+/// images: uint8 or float32 [N, H, W, C], with a mean and a deviation for each channel.
 /// Returns a channels-last map in `execution().dtype`.
 [[nodiscard]] Tensor normalize(const Tensor& images, std::span<const float> mean,
                                std::span<const float> deviation);

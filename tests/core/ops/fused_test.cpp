@@ -87,7 +87,7 @@ TEST_CASE("a fused convolution computes what the plain one does") {
 }
 
 TEST_CASE("the stem's rearranged convolution computes what the plain one does") {
-  const int64_t channels = GENERATE(1, 3);
+  const int64_t channels = GENERATE(1, 2, 3, 4, 5, 16);
   at::manual_seed(0);
   const Tensor images = at::randint(256, {2, 20, 26, channels}, at::kByte);
   const std::vector<float> mean(channels, 128);
