@@ -1,15 +1,16 @@
 #include <algorithm>
+#include <cmath>
+#include <span>
 
 #include <maskwright/core/threads.h>
+#include <maskwright/data/check/objects.h>
 #include <maskwright/data/formats/labels.h>
 #include <maskwright/data/json/values.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/data/shards/read.h>
-#include <maskwright/data/task_data.h>
-#include <maskwright/data/check/objects.h>
 #include <maskwright/data/sets/join.h>
 #include <maskwright/data/sets/sources.h>
-#include <span>
+#include <maskwright/data/shards/read.h>
+#include <maskwright/data/task_data.h>
 
 namespace maskwright {
 namespace {
@@ -49,7 +50,8 @@ Split split_of(const Spec& spec, const DataSource& source, const LoadOptions& op
   return &source == &spec.data.val || !options.classes.empty() ? Split::kVal : Split::kAll;
 }
 
-Dataset read_objects(const DataSource& source, bool training, Split split, Faults& faults) {
+Dataset read_objects(const Spec& spec, const DataSource& source, bool training, Split split,
+                     Faults& faults) {
   if (!source.shards.empty()) {
     Dataset shards = read_shards(source.shards, faults);
     if (training || source.annotations.empty()) return shards;
@@ -60,7 +62,18 @@ Dataset read_objects(const DataSource& source, bool training, Split split, Fault
            source.images.empty() ? "" : " in " + source.images.string(),
            source.masks.empty() ? "" : "; a folder of masks needs task: unet");
   }
-  return read_label_set(source.annotations, source.images, faults, split);
+  return read_label_set(source.annotations, source.images, faults, split, spec.data.attributes);
+}
+
+void check_attributes(const Dataset& dataset, const DataSpec& data, Faults& faults) {
+  for (size_t i = 0; i < data.attributes.size(); ++i) {
+    const auto lacks = [&](const Object& object) { return std::isnan(object.attributes.at(i)); };
+    if (!std::ranges::all_of(dataset.objects, lacks)) continue;
+    faults.error("attributes that no object has",
+                 "{}: no object has the number \"{}\" of data.attributes; only COCO files carry "
+                 "it, beside bbox or in attributes",
+                 dataset.name, data.attributes[i]);
+  }
 }
 
 /// How many images, from the first, to decode before they are used: only that finds damage in the
@@ -80,7 +93,7 @@ size_t images_to_decode(const Dataset& dataset, const Spec& spec, const LoadOpti
 
 void decode_first(const Dataset& dataset, const Spec& spec, const LoadOptions& options) {
   parallel_for(images_to_decode(dataset, spec, options),
-               [&](size_t i) { (void)read_image(dataset.images[i], spec.model.input_channels); });
+               [&](size_t i) { (void)read_stored(dataset.images[i]); });
 }
 
 Dataset load_sources(const Spec& spec, std::span<const DataSource> sources, Split split,
@@ -92,17 +105,21 @@ Dataset load_sources(const Spec& spec, std::span<const DataSource> sources, Spli
   const bool as_trained = options.training || (split == Split::kTrain && is_split(spec.data));
   std::vector<Dataset> parts;
   for (const DataSource& source : sources) {
-    Dataset& part = parts.emplace_back(read_objects(source, as_trained, split, faults));
+    Dataset& part = parts.emplace_back(read_objects(spec, source, as_trained, split, faults));
     if (part.images.empty()) faults.error("sets without images", "{}: has no images", part.name);
   }
   const auto check_part = [&](Dataset& part) {
     check_images(part, faults);
+    warn_of_unused_pages(part, spec.data, faults);
     if (options.training || !options.classes.empty()) check_objects(part, faults);
   };
   // Messages name a source, and its own ids.
   if (sources.size() > 1) std::ranges::for_each(parts, check_part);
   Dataset dataset = join_sets(std::move(parts), faults);
-  if (options.training && !dataset.images.empty()) labels.check_targets(dataset, spec, faults);
+  if (options.training && !dataset.images.empty()) {
+    labels.check_targets(dataset, spec, faults);
+    check_attributes(dataset, spec.data, faults);
+  }
   labels.settle_classes(dataset, spec, faults);
   if (!options.classes.empty())
     match_classes(dataset, options.classes, faults, options.refuse_new_classes);

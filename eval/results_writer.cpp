@@ -22,6 +22,11 @@ void write_result(JsonWriter& json, const Detection& detection, const Dataset& d
     json.member("file_name", image.name);
     json.member("category_name", dataset.classes[detection.category].name);
   }
+  if (!detection.extras.empty()) {
+    json.key("extras").object();
+    for (const auto& [name, values] : detection.extras) json.member(name, values);
+    json.end();
+  }
   if (!detection.mask.empty()) {
     json.key("segmentation").object().member("size", std::array{image.height, image.width});
     json.member("counts", detection.mask).end();

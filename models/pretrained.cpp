@@ -19,6 +19,23 @@ bool is_skipped(const ModelSpec& spec, const std::string& name) {
   return !spec.skip_pretrained.empty() && std::regex_search(name, std::regex(spec.skip_pretrained));
 }
 
+/// The filters that read the image, for the model's channels. Equal channels give the response that
+/// they gave. Any other tensor of the backbone stays as it is.
+Tensor for_own_channels(const Model& model, const std::string& name, const Tensor& weight) {
+  const int64_t channels = model.spec.model.input_channels;
+  const auto parameters = model.backbone->named_parameters();
+  if (parameters.is_empty() || name != parameters.front().key() || weight.dim() != 4 ||
+      parameters.front().value().size(1) != channels || weight.size(1) == channels)
+    return weight;
+  const int64_t before = weight.size(1);
+  Tensor shared = at::zeros({weight.size(0), channels, weight.size(2), weight.size(3)});
+  for (int64_t i = 0; i < std::max(before, channels); ++i) {
+    const int64_t takers = (std::max(before, channels) - i % before + before - 1) / before;
+    shared.select(1, i % channels) += weight.select(1, i % before) / takers;
+  }
+  return shared;
+}
+
 void load_backbone(Model& model, const std::filesystem::path& file) {
   const Safetensors contents = read_safetensors(file);
   const Tensors published = to_tensors(contents.tensors);
@@ -51,10 +68,7 @@ void load_backbone(Model& model, const std::filesystem::path& file) {
     if (!weight.isfinite().all().item<bool>()) {
       refuse("{}: its weights are not finite (in {}), so it is damaged", file.string(), *found);
     }
-    if (model.spec.model.input_channels == 1 && weight.dim() == 4 && weight.size(1) == 3 &&
-        own.size(1) == 1) {
-      weight = weight.sum(1, /*keepdim=*/true);  // Grey is three equal channels.
-    }
+    weight = for_own_channels(model, name, weight);
     if (weight.sizes() != own.sizes()) {
       refuse("{}: {} is [{}], but {} wants [{}]", file.string(), *found,
              fmt::join(weight.sizes(), ", "), model.spec.model.backbone,
@@ -95,8 +109,9 @@ void load_checkpoint(Model& model, const std::filesystem::path& file) {
     const bool replaced = model.is_class_tensor(name) && unrelated;
     if (found != stored.end() && !replaced && !is_skipped(model.spec.model, name)) {
       const bool has_rows = model.is_class_tensor(name) && !name.ends_with("input_range");
-      const Tensor weight =
-          has_rows && !rows.same() ? rows.carry(found->second, own) : found->second;
+      Tensor weight = has_rows && !rows.same() ? rows.carry(found->second, own) : found->second;
+      if (constexpr std::string_view kBackbone = "backbone."; name.starts_with(kBackbone))
+        weight = for_own_channels(model, name.substr(kBackbone.size()), weight);
       if (weight.defined() && is_narrowing(model, name, weight, own)) {
         weights[name] = weight;
         continue;

@@ -17,6 +17,8 @@ namespace maskwright {
 namespace fs = std::filesystem;
 namespace {
 
+constexpr const char* kTileScale = "data.tiles.scale";
+
 bool starts_with_any(const std::string& key, std::initializer_list<std::string_view> starts) {
   return std::ranges::any_of(starts,
                              [&](std::string_view start) { return key.starts_with(start); });
@@ -70,6 +72,8 @@ void drop_replaced(DataSource& val, const std::vector<std::string>& overrides) {
 Spec run_time_spec(Spec spec, const fs::path& model, const OpenOptions& options, bool exported) {
   // How it was trained says nothing about this machine.
   spec.origins = origins_of(spec);
+  const bool trained_on_tiles = spec.data.tiles.enabled;
+  spec.named_keys.erase(kTileScale);
   spec.device = "auto";
   if (spec.precision != Precision::kFp32) spec.precision = Precision::kAuto;
   if (!options.spec.empty()) apply_file(spec, options, exported);
@@ -90,6 +94,9 @@ Spec run_time_spec(Spec spec, const fs::path& model, const OpenOptions& options,
         change.new_value,
         has_trait(change.key, kBakedByExport) ? "once exported; export it again" : "once trained");
   }
+  // Tiles show objects at the size that the model knows.
+  if (DataSpec& data = wanted.data; data.tiles.enabled && !trained_on_tiles && !wanted.named_keys.contains(kTileScale))
+    data.tiles.scale = data.trained_scale.value_or(data.tiles.scale);
   // These decide which layers the model is built of.
   wanted.model.freeze_bn = spec.model.freeze_bn;
   wanted.model.freeze_blocks = spec.model.freeze_blocks;

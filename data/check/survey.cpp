@@ -23,7 +23,7 @@ Survey survey_images(const Spec& spec, Dataset& dataset, Faults& faults) {
     const ImageRecord& image = dataset.images[i];
     std::string_view cause = "images that do not decode";
     try {
-      survey.prints[i] = fingerprint(read_image(image, spec.model.input_channels));
+      survey.prints[i] = fingerprint(read_picture(image));
       cause = "masks that do not decode";
       survey.presences[i] = task<TaskData>(spec).presence(dataset, image);
       sound[i] = 1;

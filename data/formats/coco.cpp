@@ -22,7 +22,8 @@ std::vector<T> join(std::vector<std::vector<T>> parts) {
 }
 
 /// Fills the data set's images and classes, and returns the annotations.
-std::vector<AnnotationPiece> read_lists(Dataset& dataset, Faults& faults) {
+std::vector<AnnotationPiece> read_lists(Dataset& dataset, Faults& faults,
+                                        std::span<const std::string> attributes) {
   JsonFile json(dataset.name);
   if (json.peek() == '[') {
     refuse(
@@ -30,7 +31,7 @@ std::vector<AnnotationPiece> read_lists(Dataset& dataset, Faults& faults) {
         "annotations and categories; are two files swapped? {}",
         dataset.name, kKnownFormats);
   }
-  const CocoRecordReader reader{dataset.name, faults};
+  const CocoRecordReader reader{dataset.name, faults, attributes};
   std::vector<AnnotationPiece> annotations;
   std::set<std::string> seen;
   while (const std::optional<std::string> key = json.next_key()) {
@@ -180,9 +181,10 @@ bool link(Object& object, const AnnotationLinks& links, const IdIndex& images,
 
 }  // namespace
 
-Dataset read_coco(const fs::path& file, const fs::path& images, Faults& faults) {
+Dataset read_coco(const fs::path& file, const fs::path& images, Faults& faults,
+                  std::span<const std::string> attributes) {
   Dataset dataset{.name = file.string()};
-  std::vector<AnnotationPiece> pieces = read_lists(dataset, faults);
+  std::vector<AnnotationPiece> pieces = read_lists(dataset, faults, attributes);
   const IdIndex image_index = index_images(dataset, images, faults);
   const IdIndex category_index = index_classes(dataset, faults);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 
 #include <maskwright/core/io/seal.h>
 #include <maskwright/data/dataset.h>
@@ -10,8 +11,10 @@ namespace maskwright {
 
 /// Reads a COCO annotation file on all cores and opens no image; `check_images` does that. File
 /// names are taken to lie in `images`. Text that is no JSON, or no COCO, always throws.
+/// `attributes` names the numbers for Object::attributes.
 [[nodiscard]] Dataset read_coco(const std::filesystem::path& file,
-                                const std::filesystem::path& images, Faults& faults);
+                                const std::filesystem::path& images, Faults& faults,
+                                std::span<const std::string> attributes = {});
 
 /// What `read_coco` reads, sealed as `kind`.
 [[nodiscard]] std::string coco_text(const Dataset& dataset, std::string_view kind);

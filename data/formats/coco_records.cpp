@@ -139,6 +139,21 @@ void CocoRecordReader::read_annotation(AnnotationPiece& piece, Json record, size
       return reject("malformed crowd flags", "has an iscrowd other than 0 or 1: " + shown(crowd));
     object.crowd = *given;
   }
+  for (size_t i = 0; i < attributes.size(); ++i) {
+    Field given = member(record, attributes[i]);
+    if (!given) given = member(member(record, "attributes"), attributes[i]);
+    if (!given || given->is_null()) continue;
+    const std::optional<double> number =
+        given->is_bool() ? static_cast<double>(json_flag(*given).value_or(false))
+                         : json_number(*given);
+    if (!number || !std::isfinite(static_cast<float>(*number))) {
+      return reject("malformed attributes",
+                    fmt::format("has the {} {}, but data.attributes names numbers", attributes[i],
+                                shown(given)));
+    }
+    object.attributes.at(i) = static_cast<float>(*number);
+  }
+
   const Segmentation mask =
       segmentation ? json_segmentation(*segmentation, piece.outlines) : Segmentation();
   if (!mask.problem.empty()) return reject("malformed masks", mask.problem);

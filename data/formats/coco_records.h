@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,7 @@ struct AnnotationPiece {
 struct CocoRecordReader {
   std::string file;
   Faults& faults;
+  std::span<const std::string> attributes;
 
   void read_image(std::vector<ImageRecord>& images, Json record, size_t index) const;
   void read_category(Classes& classes, Json record, size_t index) const;

@@ -51,7 +51,8 @@ Parts pick_parts(Parts parts, const fs::path& images, Split split) {
 
 Dataset read_coco_part(const LabelPart& part, Faults& faults) {
   Dataset dataset =
-      read_coco(part.labels, part.images.empty() ? part.labels.parent_path() : part.images, faults);
+      read_coco(part.labels, part.images.empty() ? part.labels.parent_path() : part.images, faults,
+                part.attributes);
   find_moved_images(dataset, ImageFinder(part.image_folders(), faults));
   return dataset;
 }
@@ -122,9 +123,10 @@ DataSource source_of_classes(const Parts& parts) {
 
 }  // namespace
 
-Dataset read_label_set(const fs::path& labels, const fs::path& images, Faults& faults,
-                       Split split) {
-  const Parts parts = pick_parts(discover_labels(labels, images, faults), images, split);
+Dataset read_label_set(const fs::path& labels, const fs::path& images, Faults& faults, Split split,
+                       std::span<const std::string> attributes) {
+  Parts parts = pick_parts(discover_labels(labels, images, faults), images, split);
+  for (LabelPart& part : parts) part.attributes = attributes;
   if (of_split(parts, parts.front().split).size() < parts.size()) {
     faults.warn(
         "splits that are joined",

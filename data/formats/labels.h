@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <span>
 #include <vector>
 
 #include <maskwright/core/data_spec.h>
@@ -19,7 +20,8 @@ enum class Split { kAll, kTrain, kVal, kTest };
 /// is left. Labels that lack such a split are read whole.
 [[nodiscard]] Dataset read_label_set(const std::filesystem::path& labels,
                                      const std::filesystem::path& images, Faults& faults,
-                                     Split split = Split::kAll);
+                                     Split split = Split::kAll,
+                                     std::span<const std::string> attributes = {});
 
 /// Each split by itself; just kAll where the labels have none.
 [[nodiscard]] std::map<Split, Dataset> read_label_splits(const std::filesystem::path& labels,

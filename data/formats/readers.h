@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct LabelPart {
   std::filesystem::path images;  // Empty leaves it to the reader. For YOLO, it may be a list file.
   Split split = Split::kAll;     // kAll: the labels do not say.
   std::string subset;            // CVAT's name for the split, or YOLO's folder of label files.
+  std::span<const std::string> attributes;  // What to read into Object::attributes, from COCO.
 
   /// For formats of one file.
   [[nodiscard]] std::vector<std::filesystem::path> image_folders() const {

@@ -5,6 +5,7 @@
 #include <maskwright/data/image/image.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/export/onnx/samples.h>
+#include <maskwright/data/image/pixels.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -35,21 +36,21 @@ std::vector<ImageRecord> spread(const std::vector<ImageRecord>& records, size_t 
   return chosen;
 }
 
-cv::Mat decode(const ImageRecord& record, int channels) {
-  if (record.height > 0) return read_image(record, channels);
-  return read_image(std::filesystem::path(record.bytes.file), {.channels = channels});
-}
 
 /// Discs of all sizes and colours: edges and flat areas that reach the whole range of pixels.
 void draw_discs(cv::Mat image) {
+  std::vector<cv::Mat> planes;
+  cv::split(image, planes);
   cv::RNG random(1);
   for (int disc = 1; disc <= 40; ++disc) {
-    cv::Scalar color;
-    for (int c = 0; c < 3; ++c) color[c] = random.uniform(0, 256);
+    std::vector<int> color(std::max<size_t>(3, planes.size()));
+    for (int& level : color) level = random.uniform(0, 256);
     const int x = random.uniform(0, image.cols);
     const int y = random.uniform(0, image.rows);
-    cv::circle(image, {x, y}, std::max(image.rows, image.cols) / (disc + 1), color, cv::FILLED);
+    for (size_t c = 0; c < planes.size(); ++c)
+      cv::circle(planes[c], {x, y}, std::max(image.rows, image.cols) / (disc + 1), color[c], cv::FILLED);
   }
+  cv::merge(planes, image);
 }
 
 /// A model that works on tiles sees the one in the middle.
@@ -88,7 +89,7 @@ Samples Samples::at_hand(const Spec& spec, const std::filesystem::path& folder, 
   for (const DataSource& source : {spec.data.val, spec.data.train, DataSource{.images = folder}}) {
     for (const ImageRecord& record : spread(records_at_hand(spec, source), limit)) {
       try {
-        decode(record, spec.model.input_channels);
+        (void)read_pixels(record, spec);
         samples.images_.push_back(record);
       } catch (const InputError& error) {
         log_warning("{}", error.what());
@@ -104,13 +105,12 @@ std::string Samples::name(size_t index) const {
 }
 
 Array Samples::operator[](size_t index) const {
-  const cv::Size size = input_size(spec_);
-  const int channels = spec_.model.input_channels;
-  Array batch = Array::zeros(DType::kUInt8, {1, size.height, size.width, channels});
+  Array batch = empty_pixels(spec_, 1, input_size(spec_));
+  image_view(batch, 0).reshape(1).setTo(0);
   if (images_.empty()) {
     draw_discs(image_view(batch, 0));
   } else {
-    const cv::Mat image = decode(images_[index], channels);
+    const cv::Mat image = read_pixels(images_[index], spec_);
     place_image(image, placement_for(spec_, image.size()), spec_.data.interpolation,
                 image_view(batch, 0));
   }

@@ -22,7 +22,7 @@ class Samples {
   [[nodiscard]] size_t size() const { return std::max<size_t>(images_.size(), 1); }
   [[nodiscard]] std::string name(size_t index) const;
 
-  /// uint8 [1, H, W, C], placed as evaluation places it.
+  /// The model's pixels [1, H, W, C], placed as evaluation places it.
   [[nodiscard]] Array operator[](size_t index) const;
 
  private:

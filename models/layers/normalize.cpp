@@ -29,10 +29,12 @@ struct Normalize : Op {
 }  // namespace
 
 Tensor blocks::normalize(const Tensor& images, const ModelSpec& spec) {
-  const std::vector<float> mean(spec.pixel_mean.begin(),
-                                spec.pixel_mean.begin() + spec.input_channels);
-  const std::vector<float> deviation(spec.pixel_std.begin(),
-                                     spec.pixel_std.begin() + spec.input_channels);
+  std::vector<float> mean;
+  std::vector<float> deviation;
+  for (int c = 0; c < spec.input_channels; ++c) {
+    mean.push_back(static_cast<float>(spec.pixel_mean[c % 3]));
+    deviation.push_back(static_cast<float>(spec.pixel_std[c % 3]));
+  }
   return recorded(Normalize(deviation), {images}, ops::normalize(images, mean, deviation));
 }
 

@@ -7,6 +7,7 @@
 #include <maskwright/eval/report/contact_sheet.h>
 #include <maskwright/train/run/check_run.h>
 #include <maskwright/train/run/start.h>
+#include <maskwright/data/pixel_defaults.h>
 
 namespace maskwright {
 namespace {
@@ -14,12 +15,13 @@ namespace {
 /// The spec that `train` would settle on. Adds the faults that only it shows.
 Spec settle(Start start, const Spec& given, const Machine& machine, DataCheck& found) {
   inherit_for_data(start, found.train.dataset);
-  Spec spec = with_defaults(start.spec, found.train.dataset, machine);
+  Spec spec = choose_for_data(start, found.train.dataset, machine);
   raise_limits(spec, given, found.train.dataset);
   if (found.val) raise_limits(spec, given, found.val->dataset);
 
   const auto check_fit = [&](CheckedSet& set, bool scored) {
     Faults faults(Faults::Mode::kGather);
+    check_channels(spec, set.dataset, faults);
     task<TaskData>(spec).check_limits(spec, set.dataset, scored, faults);
     std::ranges::move(faults.groups(), std::back_inserter(set.faults));
   };

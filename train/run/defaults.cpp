@@ -7,6 +7,7 @@
 #include <maskwright/train/run/quantile.h>
 #include <maskwright/train/run/task_recipe.h>
 #include <maskwright/train/run/start.h>
+#include <maskwright/data/pixel_defaults.h>
 
 namespace maskwright {
 namespace {
@@ -127,7 +128,9 @@ Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) 
   const bool pretrained = spec.model.pretrained != "none";
 
   DataSpec& data = spec.data;
+  choose_pixels(spec, train_set);
   if (!data.image_size) data.image_size = image_size_for(spec, train_set, recipe, machine.gpu);
+  data.trained_scale = training_scale(spec, train_set);
   choose(data.augment.scale, recipe.scale_jitter);
   choose(data.augment.color_jitter, recipe.color_jitter);
   choose(data.augment.copy_paste, recipe.copy_paste);

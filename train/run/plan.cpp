@@ -11,6 +11,7 @@
 #include <maskwright/train/run/plan.h>
 #include <maskwright/train/run/start.h>
 #include <maskwright/data/sets/sources.h>
+#include <maskwright/data/pixel_defaults.h>
 
 namespace maskwright {
 namespace {
@@ -67,7 +68,7 @@ void plan_new_run(Plan& plan, const Spec& given, const Machine& machine) {
   const Spec& spec = start.spec;
   log_choices("from " + given.model.pretrained, differences(given, spec));
 
-  plan.spec = with_defaults(spec, plan.train_set, machine);
+  plan.spec = choose_for_data(start, plan.train_set, machine);
   load_validation_data(plan);
   raise_limits(plan.spec, given, plan.train_set);
   if (plan.val_set) raise_limits(plan.spec, given, *plan.val_set);
@@ -104,6 +105,9 @@ void plan_resumed_run(Plan& plan, const Spec& given, const Machine& machine) {
         plan.train_set.name, plan.folder.path.string(), plan.resumed->file.string());
   }
   plan.spec = with_defaults(spec, plan.train_set, machine);
+  // A run of release 0.1 has neither, and goes on reading images as it did.
+  if (!saved.data.pixel_range) plan.spec.data.pixel_range.reset();
+  if (!saved.data.trained_scale) plan.spec.data.trained_scale.reset();
   log_choices("changed since the last start", differences(saved, plan.spec));
   load_validation_data(plan);
 }
@@ -125,7 +129,10 @@ Plan make_plan(const Spec& given, const RunFolder& folder, const Machine& machin
   check_metric(plan);
   Faults faults;
   task<TaskData>(spec).check_limits(spec, plan.train_set, /*scored=*/false, faults);
-  if (plan.val_set) task<TaskData>(spec).check_limits(spec, *plan.val_set, /*scored=*/true, faults);
+  if (plan.val_set) {
+    check_channels(spec, *plan.val_set, faults);
+    task<TaskData>(spec).check_limits(spec, *plan.val_set, /*scored=*/true, faults);
+  }
   faults.log_warnings();
 
   const Fingerprints before = std::exchange(

@@ -8,6 +8,7 @@
 #include <maskwright/train/run/run_state.h>
 #include <maskwright/train/run/start.h>
 #include <maskwright/train/run/task_recipe.h>
+#include <maskwright/data/pixel_defaults.h>
 
 namespace maskwright {
 
@@ -23,6 +24,11 @@ Start start_of(const Spec& given, bool may_download) {
   pretrained.weights.clear();
   pretrained.training_state.clear();
   Start start{inherit_architecture(given, pretrained)};
+  // The channels follow the data, since the first layer can be shared out among any.
+  if (const char* key = "model.input_channels"; !given.named_keys.contains(key)) {
+    start.spec.model.input_channels = given.model.input_channels;
+    start.spec.named_keys.erase(key);
+  }
   if (DataSpec& data = start.spec.data; is_split(data) && is_split(pretrained.spec.data)) {
     if (!data.split_seed) data.split_seed = pretrained.spec.data.split_seed;
     start.history.held_out = pretrained.spec.data.held_out;
@@ -42,6 +48,14 @@ void inherit_for_data(Start& start, const Dataset& train_set) {
   });
   DataSpec& data = start.spec.data;
   if (goes_on && !data.image_size) data.image_size = start.pretrained->spec.data.image_size;
+}
+
+Spec choose_for_data(const Start& start, const Dataset& train_set, const Machine& machine) {
+  Spec spec = start.spec;
+  choose_pixels(spec, train_set, start.pretrained ? &start.pretrained->spec : nullptr);
+  spec = with_defaults(std::move(spec), train_set, machine);
+  hint_at_tiles(spec, train_set);
+  return spec;
 }
 
 void raise_limits(Spec& spec, const Spec& given, const Dataset& set) {

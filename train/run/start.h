@@ -4,6 +4,7 @@
 
 #include <maskwright/core/checkpoint.h>
 #include <maskwright/data/sets/split.h>
+#include <maskwright/train/run/defaults.h>
 
 // How a new run settles its spec. `check` takes the same steps.
 namespace maskwright {
@@ -19,6 +20,9 @@ struct Start {
 
 /// Adds what is inherited only if the training set suits it.
 void inherit_for_data(Start& start, const Dataset& train_set);
+
+/// The spec with every choice made.
+[[nodiscard]] Spec choose_for_data(const Start& start, const Dataset& train_set, const Machine& machine);
 
 /// Raises the limits that `set` needs higher, inherited ones too, but none that `given` sets.
 void raise_limits(Spec& spec, const Spec& given, const Dataset& set);
