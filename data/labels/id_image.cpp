@@ -25,7 +25,7 @@ IdImage read_id_image(const std::string& file) {
     refuse("{}: is a JPEG, which cannot keep objects' numbers apart; save it as PNG or TIFF", file);
   }
   const cv::Mat samples =
-      has_palette(bytes) ? read_mask_file(file, {}).pixels : decode_samples(bytes, file, true);
+      has_palette(bytes) ? read_mask_file(file, 0, {}).pixels : decode_samples(bytes, file, true);
   IdImage image{.deep = samples.elemSize1() > 1};
   std::vector<cv::Mat> planes;
   cv::split(samples, planes);
