@@ -69,7 +69,7 @@ void add_data(Table& t, DataSpec& d) {
   t.add("split_seed", &d.split_seed, kAny, "Seeds which those are; `auto` is the pretrained run's, or else `seed`.", kRunTime | kQuiet);
   t.add("held_out", &d.held_out, kAny, "Without `data.val`: exactly these images are held out, by name. A run saves its split here.", kRunTime | kQuiet);
   t.add("interpolation", &d.interpolation, kAny, "How images are resized.");
-  t.add("pixel_range", &d.pixel_range, {-1e30, 1e30}, "The samples that are black and white, for images of over 8 bits: one pair, or one for each channel. Empty is for 8-bit images.");
+  t.add("pixel_range", &d.pixel_range, {-1e30, 1e30}, "The samples that are black and white, for images of over 8 bits: one pair, or one for each channel. Empty is for 8-bit images.", kRunTime | kQuiet);
   t.add("channels", &d.channels, {0, kMaxStoredChannels - 1}, "Which of a file's channels to take, from 0; empty takes all.", kRunTime | kInherited | kQuiet);
   t.add("no_data", &d.no_data, kAny, "Samples that are no measurement, besides NaN and a TIFF's own value.", kRunTime | kInherited | kQuiet);
   t.add("pages_as_channels", &d.pages_as_channels, kAny, "A TIFF's pages are the channels of one image, and not images.", kRunTime | kInherited | kQuiet);
@@ -217,7 +217,7 @@ void add_train(Table& t, TrainSpec& s) {
   t.add("batch_size", &s.batch_size, kBatch, "Images for each GPU.", kOnlyTrains | kResumable);
   t.add("accumulate", &s.accumulate, kBatch, "Batches whose gradients make one step.", kOnlyTrains | kResumable);
   t.add("optimizer", &s.optimizer, kAny, "`adam` adds weight decay to the gradient; `adamw` applies it apart.");
-  t.add("learning_rate", &s.learning_rate, kFromZero, "The rate after the warm-up.");
+  t.add("learning_rate", &s.learning_rate, {0, 1e38}, "The rate after the warm-up.");
   t.add("momentum", &s.momentum, kBelowOne, "Of SGD; also Adam's beta1.");
   t.add("beta2", &s.beta2, kBelowOne, "Adam's decay of squared gradients.");
   t.add("epsilon", &s.epsilon, kPositive, "Added to Adam's divisor.");
@@ -229,7 +229,7 @@ void add_train(Table& t, TrainSpec& s) {
   t.add("ema", &s.ema, kBelowOne, "Decay of an average of the weights, which is what gets scored; 0 is off.");
   t.add("schedule", &s.schedule, kAny, "How the rate falls.");
   t.add("warmup_steps", &s.warmup_steps, kFromZero, "Steps over which the rate rises linearly.");
-  t.add("warmup_learning_rate", &s.warmup_learning_rate, kFromZero, "The rate that the warm-up starts from.");
+  t.add("warmup_learning_rate", &s.warmup_learning_rate, {0, 1e38}, "The rate that the warm-up starts from.");
   t.add("decay_steps", &s.decay_steps, kFromZero, "`step`: where the rate drops; empty drops at 2/3 and 8/9 of the run.");
   t.add("decay_levels", &s.decay_levels, kFromZero, "`step`: the share of `learning_rate` after each drop; not cumulative.");
   t.add("decay_period", &s.decay_period, kFromZero, "`cosine`, `exponential`: the period in steps; 0 is the whole run.");

@@ -79,9 +79,12 @@ def test_a_damaged_export_is_refused(maskwright, home):
 def test_an_export_that_differs_fails_and_leaves_no_file(maskwright, home, model):
     Path("grey").mkdir()
     Image.new("RGB", (64, 64), (124, 116, 104)).save("grey/flat.png")
-    words = ["export", "-m", f"{model}.safetensors", "-o", "out/a.onnx", "--gen_ds_config"]
-    words += ["--data_type", "int8"]
-    printed = maskwright(*words, "--cal_image_dir", "grey", status=1).stderr
+    # Real images now excite it far more than grey does, so INT8 cuts them off.
+    weights, metadata = read_checkpoint(Path(f"{model}.safetensors"))
+    weights["backbone.stem.weight"] *= 30
+    save_file(weights, "loud.safetensors", metadata)
+    words = ["export", "-o", "out/a.onnx", "--gen_ds_config", "--data_type", "int8", "-m"]
+    printed = maskwright(*words, "loud.safetensors", "--cal_image_dir", "grey", status=1).stderr
     assert "does not give what the checkpoint gives" in printed
     assert not Path("out").exists()
-    assert "largest difference" in maskwright(*words).stderr
+    assert "largest difference" in maskwright(*words, f"{model}.safetensors").stderr

@@ -81,7 +81,7 @@ def test_beside_the_whole_library_it_opens_checkpoints_and_runs(example, prefix,
     example(unet, "device=cpu", **whole)
     painted = (np.array(Image.open(tmp_path / "out.png")) != np.array(Image.open(IMAGE))).any(2)
     labelled = np.array(Image.open(STORED / "predictions/unet/masks/0041.png")) > 0
-    assert (painted & labelled).sum() > 0.9 * (painted | labelled).sum()
+    assert painted[labelled].all() and painted.sum() < 1.5 * labelled.sum()  # With an outline.
 
 
 def test_asking_it_for_the_whole_library_says_what_is_missing(run, built, tmp_path):

@@ -9,7 +9,7 @@ ASK = """
 set(PACKAGE_FIND_VERSION {wanted})
 set(PACKAGE_FIND_VERSION_MAJOR {major})
 set(PACKAGE_FIND_VERSION_MINOR {minor})
-{text}
+include("{file}")
 message("${{PACKAGE_VERSION}} ${{PACKAGE_VERSION_COMPATIBLE}}")
 """
 
@@ -45,7 +45,8 @@ def test_asking_for_a_release_accepts_every_later_version(run, release, prefix, 
     (file,) = prefix.rglob("maskwright-config-version.cmake")
     own = re.search(r'set\(PACKAGE_VERSION "(.*)"\)', file.read_text())[1]
     major, minor, _ = release.name[1:].split(".")
-    text = file.read_text().replace(own, later)
+    changed = tmp_path / "version.cmake"
+    changed.write_text(file.read_text().replace(own, later))
     script = tmp_path / "ask.cmake"
-    script.write_text(ASK.format(wanted=f"{major}.{minor}", major=major, minor=minor, text=text))
+    script.write_text(ASK.format(wanted=f"{major}.{minor}", major=major, minor=minor, file=changed))
     assert run("cmake", "-P", script).stderr.split() == [later, "TRUE"]

@@ -187,7 +187,7 @@ void register_counters() {
 void train_heads(const std::string& device) {
   register_counters();
   const Workshop shop({"model.heads.a={}", "model.heads.b.output=second",
-                       "model.heads.c.output=third", "model.heads.c.size=3", "train.steps=30",
+                       "model.heads.c.output=third", "model.heads.c.size=3", "train.steps=60",
                        "device=" + device});
   const auto lines = lines_of(shop.spec, {.run_dir = shop.folder / "run"});
   for (const char* name : {"count", "second", "third"})

@@ -127,8 +127,8 @@ def test_a_damaged_best_checkpoint_is_written_again(new_run):
 
 
 def test_weights_that_overflow_never_replace_a_checkpoint(new_run):
-    run = new_run("train.optimizer=sgd", "train.learning_rate=1e39", "train.steps=1")
-    assert "no longer finite" in run.train(status=1)
+    run = new_run("train.optimizer=sgd", "train.learning_rate=1e38", "train.steps=1")
+    assert "no longer finite" in run.train("train.weight_decay=100", status=1)
     assert not list(run.folder.glob("*.safetensors"))
 
 

@@ -130,7 +130,7 @@ Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) 
   DataSpec& data = spec.data;
   choose_pixels(spec, train_set);
   if (!data.image_size) data.image_size = image_size_for(spec, train_set, recipe, machine.gpu);
-  data.trained_scale = training_scale(spec, train_set);
+  choose(data.trained_scale, training_scale(spec, train_set));
   choose(data.augment.scale, recipe.scale_jitter);
   choose(data.augment.color_jitter, recipe.color_jitter);
   choose(data.augment.copy_paste, recipe.copy_paste);

@@ -17,7 +17,10 @@ namespace maskwright {
 namespace {
 
 /// Prints the new values under a heading, or nothing if there are none.
-void log_choices(const std::string& heading, const std::vector<Difference>& choices) {
+void log_choices(const std::string& heading, std::vector<Difference> choices) {
+  std::erase_if(choices, [](const Difference& choice) {
+    return choice.key == "data.trained_scale" || (choice.key == "data.pixel_range" && choice.new_value == "[]");
+  });
   if (choices.empty()) return;
   std::string text = printable(heading) + ":";
   for (const Difference& choice : choices) {

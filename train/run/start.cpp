@@ -52,6 +52,7 @@ void inherit_for_data(Start& start, const Dataset& train_set) {
 
 Spec choose_for_data(const Start& start, const Dataset& train_set, const Machine& machine) {
   Spec spec = start.spec;
+  spec.data.trained_scale.reset();  // A spec that an earlier run saved has that run's.
   choose_pixels(spec, train_set, start.pretrained ? &start.pretrained->spec : nullptr);
   spec = with_defaults(std::move(spec), train_set, machine);
   hint_at_tiles(spec, train_set);
