@@ -318,13 +318,15 @@ Evaluation score_files(const std::filesystem::path& truth_file,
                        const std::filesystem::path& results, ScoreOptions options) {
   Faults faults;
   const Dataset truth = read_coco(truth_file, {}, faults);
-  check_areas(truth, faults);
   faults.log_warnings();
   return score_results(truth, results, options);
 }
 
 Evaluation score_results(const Dataset& truth, const std::filesystem::path& results,
                          ScoreOptions options) {
+  Faults faults;
+  check_areas(truth, faults);
+  faults.log_warnings();
   const bool truth_has_masks = !truth.outlines.empty();
   options.masks = options.masks && truth_has_masks;
 
