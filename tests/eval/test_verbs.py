@@ -34,7 +34,7 @@ def evaluated(maskwright, model, tmp_path_factory):
 
 def test_figures_are_those_of_its_results_file(maskwright, evaluated, shapes):
     figures = read(evaluated / "figures.json")
-    assert figures["mask_AP50"] > 0.2
+    assert figures["mask_AP50"] > 0.65
     files = ["--truth", shapes / "val.json", "--results", "results.json", "--json", "again.json"]
     maskwright("score", *files, cwd=evaluated)
     assert read(evaluated / "again.json") == figures

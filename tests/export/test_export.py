@@ -130,7 +130,7 @@ def test_fewer_bits_score_the_same(maskwright, checkpoint, batch, tmp_path, data
     maskwright("export", "-m", checkpoint, "-o", file, "--data_type", data_type, "--batch_size", 2)
     expected, actual = score(maskwright, checkpoint, tmp_path), score(maskwright, file, tmp_path)
     for metric in ("AP", "mask_AP"):
-        assert expected[metric] > 0.3
+        assert expected[metric] > 0.5
         assert actual[metric] == pytest.approx(expected[metric], abs=tolerance)
 
     model = load_checked(file)
@@ -202,7 +202,7 @@ def test_qat_exports_the_ranges_that_it_learned(maskwright, checkpoint, tiny_spe
     }
     assert len(learned) > 10 and scales == pytest.approx(learned)
     expected, actual = score(maskwright, qat, tmp_path), score(maskwright, file, tmp_path)
-    assert expected["mask_AP"] > 0.3
+    assert expected["mask_AP"] > 0.5
     assert actual["mask_AP"] == pytest.approx(expected["mask_AP"], abs=0.01)
 
     flags = ["--data_type=int8", "--force_ptq", "--cal_images=2"]

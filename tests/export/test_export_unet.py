@@ -69,7 +69,7 @@ def test_what_deepstream_would_read(maskwright, checkpoint, tmp_path):
     truth = np.stack([Image.open(path) for path in sorted(data.glob("masks/val/*"))]) > 0
     ious = [(a & b).sum() / (a | b).sum() for a, b in ((found, truth), (~found, ~truth))]
     expected = mean_iou(maskwright, checkpoint, tmp_path)
-    assert expected > 0.6
+    assert expected > 0.83
     # ONNX Runtime's defaults run INT8 in integer kernels, which round once more.
     assert np.mean(ious) == pytest.approx(expected, abs=0.01 if sigmoid else 0.001)
 

@@ -84,7 +84,7 @@ def test_retraining_wins_back_what_pruning_lost(maskwright, trained_model, tiny_
     options = [f"model.pretrained={pruned}", f"train.distill.teacher={trained_model}"]
     options += ["train.steps=100", "train.batch_size=4"]
     maskwright("train", "-e", tiny_spec, "-d", tmp_path / "run", *options)
-    assert mask_ap50(tmp_path / "run/last.safetensors") > 0.85 * mask_ap50(trained_model) > 0.3
+    assert mask_ap50(tmp_path / "run/last.safetensors") > 0.85 * mask_ap50(trained_model) > 0.55
 
 
 @pytest.mark.parametrize(

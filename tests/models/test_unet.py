@@ -113,7 +113,7 @@ def test_train_prune_retrain_and_export_agree(maskwright, spec, tmp_path, backbo
     for model in (retrained, export(maskwright, retrained)):
         maskwright("evaluate", "-m", model, "-e", spec, "--json", tmp_path / "scores.json")
         scores.append(json.loads((tmp_path / "scores.json").read_text())["mean_iou"])
-    assert scores[0] > 0.6  # It has learned, so the agreement is not that of two blank masks.
+    assert scores[0] > (0.6 if backbone == "vgg16" else 0.78)  # VGG has no BatchNorm, and is slow.
     assert scores[1] == pytest.approx(scores[0], abs=0.001)
 
 

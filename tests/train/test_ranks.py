@@ -40,7 +40,7 @@ def test_two_ranks_under_torchrun_are_one_process(new_run, trained_model):
     theirs = pair.tensors()
     for name, tensor in alone.tensors().items():  # The momentum, which is the gradient, too.
         assert np.abs(theirs[name] - tensor).max() <= 1e-3 * np.abs(tensor).max() + 1e-7, name
-    assert alone.metrics("AP")[0]["mask_AP"] > 0.1
+    assert alone.metrics("AP")[0]["mask_AP"] > 0.48
     assert pair.metrics("AP") == [pytest.approx(alone.metrics("AP")[0], abs=1e-4)]
 
 

@@ -37,7 +37,7 @@ def test_training_scores_what_evaluate_scores(new_run, trained_model, maskwright
     figures = tmp_path / "figures.json"
     maskwright("evaluate", "-m", run.folder / "last.safetensors", "--json", figures)
     scored = json.loads(figures.read_text())
-    assert scored["mask_AP"] > 0.1
+    assert scored["mask_AP"] > 0.4
     for name in ("AP", "mask_AP"):
         assert run.metrics("AP")[-1][name] == pytest.approx(scored[name], abs=1e-6)
 
