@@ -33,7 +33,7 @@ maskwright_part(data USES image masks unicode
 maskwright_part(eval FOLDERS eval eval/report USES data prediction)
 maskwright_part(run FOLDERS train/run USES eval hub)
 maskwright_part(task_data FOLDERS tasks/* USES run
-  ONLY batches data figures fit_anchors limits page recipe scoring sizes)
+  ONLY batches data figures fit_anchors limits page presets recipe scoring sizes)
 set(data_parts hub unicode data eval run task_data)
 
 maskwright_part(kernels FOLDERS core/ops/kernels USES core)

@@ -78,11 +78,15 @@ void describe_evaluate(CLI::App& app) {
   app.add_option("--json", flags->json, "Write the figures here")->type_name("FILE");
   app.add_option("--results", flags->results, "Write the detections here, as COCO results")
       ->type_name("FILE");
+  const CLI::Option* boundary =
+      app.add_flag("--boundary")->description("Also score the masks' boundaries");
   CLI::Option* report = app.add_option("--report", flags->report,
                                        "Write a page on its errors; report.html by default")
                             ->expected(0, 1)
                             ->type_name("FILE");
-  app.callback([flags, report] {
+  app.callback([flags, report, boundary] {
+    if (boundary->count() > 0)
+      flags->model.options.overrides.emplace_back("evaluate.boundary=true");
     // In `--report key=value`, the override is no file name.
     if (const std::string next = flags->report.string();
         next.find('=') != std::string::npos && !next.ends_with(".html")) {

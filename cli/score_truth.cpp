@@ -25,6 +25,7 @@ void describe_score_of(CLI::App& app,
                  "Detections that count, for each image and class")
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
+  app.add_flag("--boundary", flags->options.boundaries, "Also score the masks' boundaries");
   app.callback([flags, read = std::move(read)] {
     OutputGuard({.files = {flags->truth, flags->results}}).check_named(flags->json);
     Faults faults;

@@ -36,9 +36,15 @@ struct AugmentSpec {
   std::optional<double> color_jitter;  // Largest change of brightness, contrast and saturation.
   double brightness = 0;               // Largest shift, as a share of the pixel range.
   std::optional<double> copy_paste;    // Probability of pasting in another image's objects.
-  double rotation = 0;                 // UNet: largest angle in degrees.
+  double rotation = 0;                 // Largest angle in degrees.
   double crop = 0;                     // UNet: probability of cropping and resizing back.
   double crop_ratio = 0.1;             // UNet: each edge moves in by up to this share.
+  std::optional<double>
+      quarter_turn;              // Mask R-CNN: probability of a turn by 90, 180 or 270 degrees.
+  std::optional<double> mosaic;  // Mask R-CNN: probability of joining crops of four images.
+  std::optional<double> hue;     // Largest turn of the colours, as a share of the circle.
+  std::optional<double> blur;    // Largest deviation in pixels, for half of the samples.
+  std::optional<double> noise;   // The same as a share of the pixel range.
 };
 
 struct TileSpec {

@@ -94,9 +94,11 @@ struct UnetSpec {
   Initializer initializer = Initializer::kHeNormal;          // Of the decoder.
 };
 
+enum class Preset { kNone, kFast, kBalanced, kAccurate };
+
 struct ModelSpec {
   std::string backbone = "resnet50";
-  // imagenet, none, a hub name, a weights file or a checkpoint of ours.
+  // imagenet, coco, none, a hub name, a weights file or a checkpoint of ours.
   std::string pretrained = "imagenet";
   std::string skip_pretrained;    // A regular expression: tensors of `pretrained` to leave out.
   std::optional<bool> freeze_bn;  // Statistics, scale and shift stay as loaded.
@@ -129,6 +131,8 @@ struct ModelSpec {
   std::string neck = "fpn";  // Mask R-CNN: makes the pyramid of the backbone's maps.
   // Mask R-CNN: further ROI heads by their registered name, each with its own keys as text.
   std::map<std::string, std::map<std::string, std::string>> heads;
+  // Mask R-CNN: a model and a recipe that were chosen together, for the keys that are left open.
+  std::optional<Preset> preset;
 };
 
 }  // namespace maskwright

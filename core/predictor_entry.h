@@ -7,3 +7,6 @@
 /// LibTorch, looks it up. The caller owns the result.
 extern "C" maskwright::Predictor* maskwright_make_predictor(
     const maskwright::Checkpoint& checkpoint, int batch_size);
+
+/// Likewise `coco_checkpoint`, since the runtime downloads nothing.
+extern "C" void maskwright_find_coco(std::filesystem::path* checkpoint);

@@ -63,13 +63,15 @@ struct TrainSpec {
   int max_bad_steps = 25;  // Non-finite steps in a row that stop the run.
   int peer_timeout = 600;  // Seconds to wait for another rank.
   bool tensorboard = true;
-  bool exportable = true;  // false trains a model that cannot be pruned or exported.
+  bool exportable = true;             // false trains a model that cannot be pruned or exported.
+  std::optional<double> layer_decay;  // A factor on the rate for each step back into the backbone.
 };
 
 struct EvaluateSpec {
   std::optional<int> batch_size;
   int64_t max_images = 0;    // Score only the first so many; 0 is all.
   int max_detections = 100;  // That count, for each image and class.
+  bool boundary = false;     // Also score the masks' boundaries.
 };
 
 }  // namespace maskwright

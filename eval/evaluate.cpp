@@ -19,7 +19,9 @@ double seconds_since(Clock::time_point start) {
 }
 
 ScoreOptions score_options(const Spec& spec) {
-  return {.max_detections = spec.evaluate.max_detections, .masks = spec.model.include_mask};
+  return {.max_detections = spec.evaluate.max_detections,
+          .masks = spec.model.include_mask,
+          .boundaries = spec.evaluate.boundary};
 }
 
 /// Runs the model on this rank's images.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include <maskwright/data/masks/boundary.h>
 #include <maskwright/data/masks/overlap.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/eval/measure.h>
@@ -19,7 +20,7 @@ constexpr auto kIouThresholds = [] {
 struct Candidate {
   double iou = 0;
   uint32_t object = 0;
-  bool of_masks = false;
+  Compared compared = Compared::kBoxes;
 };
 
 uint32_t append_overlaps(std::vector<Candidate>& candidates, std::vector<Overlap>& overlaps) {
@@ -32,7 +33,7 @@ uint32_t append_overlaps(std::vector<Candidate>& candidates, std::vector<Overlap
   for (const Candidate& candidate : candidates) {
     const auto steps =
         std::ranges::count_if(kIouThresholds, [&](double step) { return candidate.iou >= step; });
-    overlaps.push_back({candidate.object, static_cast<uint8_t>(steps), candidate.of_masks});
+    overlaps.push_back({candidate.object, static_cast<uint8_t>(steps), candidate.compared});
   }
   overlaps.emplace_back();
   return start;
@@ -82,26 +83,44 @@ double Measurer::mask_overlap(const MaskView& mask, const Extent& extent, uint32
   return static_cast<double>(shared) / static_cast<double>(either);
 }
 
+double Measurer::boundary_overlap(const Rle& boundary, uint32_t object) const {
+  TruthMask& truth = masks_[object];
+  std::call_once(truth.outlined, [&] {
+    truth.boundary = boundary_of({boundary.height, boundary.width, truth.runs}).counts;
+  });
+  const uint64_t shared = shared_area(boundary.counts, truth.boundary);
+  return static_cast<double>(shared) /
+         static_cast<double>(runs_area(boundary.counts) + runs_area(truth.boundary) - shared);
+}
+
 void Measurer::add(const Detection& detection, const MaskView& mask, Measurements& into) const {
   thread_local std::vector<Candidate> candidates;
   candidates.clear();
-  const auto consider = [](double iou, uint32_t object, bool of_masks) {
-    if (iou >= kIouThresholds.front()) candidates.push_back({iou, object, of_masks});
+  const auto consider = [](double iou, uint32_t object, Compared compared) {
+    if (iou >= kIouThresholds.front()) candidates.push_back({iou, object, compared});
   };
+  std::optional<Rle> boundary;
   std::optional<Extent> extent;
   const ImageRecord& image = truth_.images[detection.image];
   for (uint32_t i = image.first_object; i < image.first_object + image.object_count; ++i) {
     const Object& object = truth_.objects[i];
     if (object.category != detection.category) continue;
     const double of_boxes = box_iou(detection.box, object.box, object.crowd);
-    consider(of_boxes, i, false);
+    consider(of_boxes, i, Compared::kBoxes);
     if (!options_.masks || mask.runs.empty()) continue;
-    if (object.outline.kind == MaskKind::kNone) {
-      consider(of_boxes, i, true);  // To find an object that has no mask is no mistake.
-    } else {
-      if (!extent) extent = extent_of(mask);
-      consider(mask_overlap(mask, *extent, i), i, true);
+    const bool has_mask = object.outline.kind != MaskKind::kNone;
+    if (has_mask && !extent) extent = extent_of(mask);
+    // To find an object that has no mask is no mistake.
+    double iou = has_mask ? mask_overlap(mask, *extent, i) : of_boxes;
+    consider(iou, i, Compared::kMasks);
+    if (!options_.boundaries || iou < kIouThresholds.front()) continue;
+    if (has_mask && !object.crowd) {
+      if (!boundary)
+        boundary =
+            boundary_of({mask.size.height, mask.size.width, {mask.runs.begin(), mask.runs.end()}});
+      iou = std::min(iou, boundary_overlap(*boundary, i));
     }
+    consider(iou, i, Compared::kBoundaries);
   }
   into.detections.push_back({detection.score, detection.image, detection.category,
                              append_overlaps(candidates, into.overlaps), sizes_of(detection.area)});

@@ -13,11 +13,13 @@
 // boxes and masks need not be kept. Ranking and matching then work on these small records alone.
 namespace maskwright {
 
+enum class Compared : uint8_t { kBoxes, kMasks, kBoundaries };
+
 /// An object that a detection may match: their IoU is at least 0.5.
 struct Overlap {
   uint32_t object = 0;  // An index into Dataset::objects.
   uint8_t steps = 0;    // How many of the IoU steps it reaches; 0 ends a detection's list.
-  bool of_masks = false;
+  Compared compared = Compared::kBoxes;
 };
 
 inline constexpr uint32_t kNoOverlaps = UINT32_MAX;
@@ -68,10 +70,15 @@ class Measurer {
     std::once_flag made;
     std::vector<uint32_t> runs;
     Extent extent;
+    std::once_flag outlined;
+    std::vector<uint32_t> boundary;
   };
 
   static Extent extent_of(const MaskView& mask);
   double mask_overlap(const MaskView& mask, const Extent& extent, uint32_t object) const;
+
+  /// Call it after `mask_overlap`.
+  double boundary_overlap(const Rle& boundary, uint32_t object) const;
 
   const Dataset& truth_;
   ScoreOptions options_;

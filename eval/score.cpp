@@ -71,17 +71,17 @@ struct Target {
   bool crowd = false;
 };
 
-/// The truth, for boxes or for masks.
+/// The truth, for one way to compare.
 struct Targets {
-  bool of_masks = false;
+  Compared compared;
   std::vector<Target> objects;
   std::vector<std::array<int64_t, kSizes>> counts;  // For each class.
 
-  Targets(const Dataset& truth, size_t images, bool masks)
-      : of_masks(masks), counts(truth.classes.size()) {
+  Targets(const Dataset& truth, size_t images, Compared compared)
+      : compared(compared), counts(truth.classes.size()) {
     objects.reserve(truth.objects.size());
     for (const Object& object : truth.objects) {
-      const uint8_t sizes = sizes_of(object, masks);
+      const uint8_t sizes = sizes_of(object, compared != Compared::kBoxes);
       objects.push_back({0, sizes, object.crowd});
       if (static_cast<size_t>(object.image) >= images) continue;
       for (int size = 0; size < kSizes; ++size)
@@ -149,7 +149,7 @@ class ClassMatcher {
   Lanes take(const Overlap* overlap, Lanes open, bool counting) {
     Lanes found = 0;
     for (; overlap->steps != 0; ++overlap) {
-      if (overlap->of_masks != targets_.of_masks) continue;
+      if (overlap->compared != targets_.compared) continue;
       Target& target = targets_.objects[overlap->object];
       const Lanes counts = kLanesOfSizes[target.sizes];
       const Lanes lanes = open & ~found & ~target.taken & lanes_of_steps(overlap->steps) &
@@ -238,8 +238,11 @@ CocoScores score(const Dataset& truth, size_t images, const std::vector<Measurem
   ByClass groups = group_by_class(truth, images, parts);
   CocoScores scores;
   std::vector<std::pair<Targets, ApScores*>> kinds;
-  kinds.emplace_back(Targets(truth, images, false), &scores.boxes);
-  if (options.masks) kinds.emplace_back(Targets(truth, images, true), &scores.masks.emplace());
+  kinds.emplace_back(Targets(truth, images, Compared::kBoxes), &scores.boxes);
+  if (options.masks)
+    kinds.emplace_back(Targets(truth, images, Compared::kMasks), &scores.masks.emplace());
+  if (options.masks && options.boundaries)
+    kinds.emplace_back(Targets(truth, images, Compared::kBoundaries), &scores.boundaries.emplace());
   for (auto& kind : kinds) kind.second->classes.resize(groups.size());
 
   // Classes share no object, so their threads can share the targets.

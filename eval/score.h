@@ -36,11 +36,13 @@ struct ApScores {
 struct CocoScores {
   ApScores boxes;
   std::optional<ApScores> masks;
+  std::optional<ApScores> boundaries;
 };
 
 struct ScoreOptions {
   int max_detections = 100;  // For each image and class. It stands for the 100 of ARmax100 too.
   bool masks = true;
+  bool boundaries = false;  // With masks: also Boundary AP (Cheng et al., 2021).
 };
 
 /// What pycocotools' COCOeval gives. Detections may come in any order; of two with one score, on

@@ -54,7 +54,8 @@ void pass_share(auto& stream, Share& share) {
   if (version != kShareVersion)
     throw std::runtime_error("the ranks run different versions of Maskwright");
   pass(stream, share.found.task, share.rank, share.ranks, share.found.images, share.found.seconds,
-       share.options.max_detections, share.options.masks, share.found.confusion.classes);
+       share.options.max_detections, share.options.masks, share.options.boundaries,
+       share.found.confusion.classes);
   pass_numbers(stream, share.found.confusion.counts);
   pass_size(stream, share.found.detections);
   for (Detection& one : share.found.detections) {

@@ -5,7 +5,7 @@
 namespace maskwright {
 namespace {
 
-enum Draw : uint64_t { kAnchors = 1, kRois = 2 };
+enum Draw : uint64_t { kAnchors = 1, kRois = 2, kMovedRois = 3 };
 
 Tensor share_of(const Tensor& valid) {
   return global_count(valid.sum(at::kFloat)).clamp_min(1).reciprocal();
@@ -74,6 +74,17 @@ ops::Samples sample_rois(const Tensor& proposals, const ops::Objects& objects,
                             .negative_iou_low = static_cast<float>(head.background_iou_low),
                             .weights = weights,
                             .salt = kRois});
+}
+
+ops::Samples match_rois(const Tensor& boxes, const ops::Objects& objects, const ModelSpec& spec,
+                        const DeltaWeights& weights, double iou) {
+  return ops::sample_boxes(boxes, objects,
+                           {.samples = spec.rois_per_image,
+                            .max_positives = mask_slots(spec),
+                            .positive_iou = static_cast<float>(iou),
+                            .negative_iou_high = static_cast<float>(iou),
+                            .weights = weights,
+                            .salt = kMovedRois});
 }
 
 Tensors rpn_losses(const Tensor& logits, const Tensor& deltas, const ops::Samples& anchors,

@@ -16,6 +16,12 @@ namespace maskwright {
 [[nodiscard]] ops::Samples sample_rois(const Tensor& proposals, const ops::Objects& objects,
                                        const ModelSpec& spec, const DeltaWeights& weights);
 
+/// Samples a cascade's moved boxes [N, S, 4] anew: they are objects from `iou` on, and background
+/// below.
+[[nodiscard]] ops::Samples match_rois(const Tensor& boxes, const ops::Objects& objects,
+                                      const ModelSpec& spec, const DeltaWeights& weights,
+                                      double iou);
+
 /// The most positives among an image's ROIs. They come first, and feed the mask head.
 [[nodiscard]] int mask_slots(const ModelSpec& spec);
 

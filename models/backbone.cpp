@@ -5,6 +5,7 @@
 #include <maskwright/models/backbone.h>
 #include <maskwright/models/backbones/encoders.h>
 #include <maskwright/models/backbones/levels.h>
+#include <maskwright/models/backbones/modern.h>
 #include <maskwright/models/backbones/resnet.h>
 #include <maskwright/models/registry.h>
 
@@ -14,6 +15,8 @@ namespace {
 std::map<std::string, BackboneFactory>& registry() {
   static std::map<std::string, BackboneFactory> factories = [] {
     std::map<std::string, BackboneFactory> built_in = encoder_factories();
+    built_in.merge(convnext_factories());
+    built_in.merge(dinov2_factories());
     for (const int depth : {10, 18, 34, 50, 101}) {
       built_in[fmt::format("resnet{}", depth)] = std::bind_front(make_resnet, depth);
     }
@@ -28,6 +31,13 @@ std::vector<int> Backbone::strides() const {
   std::vector<int> all{2, 4, 8, 16, 32};
   all.erase(all.begin(), all.end() - std::min(std::ssize(channels()), std::ssize(all)));
   return all;
+}
+
+int Backbone::depth_of(const std::string& name) const {
+  for (int stage = 1; stage <= 4; ++stage) {
+    if (name.starts_with(fmt::format("stage{}.", stage))) return 5 - stage;
+  }
+  return name.starts_with("stem.") ? 5 : 0;
 }
 
 std::map<int, size_t> levels_of(const Backbone& backbone) {

@@ -29,10 +29,15 @@ class Backbone : public torch::nn::Module {
   [[nodiscard]] virtual std::string imagenet_weights() const { return {}; }
 
   /// The names that published weight files give our tensor `name`, such as "layer1.0.bn1.bias" for
-  /// "stage1.0.conv1.norm.bias". Empty for a tensor that they lack.
+  /// "stage1.0.conv1.norm.bias". Empty for a tensor that they lack. "a+b" joins two along
+  /// dimension 0, and dimensions of size 1 may differ.
   [[nodiscard]] virtual std::vector<std::string> published_names(const std::string& name) const {
     return {name};
   }
+
+  /// How many times `train.layer_decay` lowers the rate of our tensor `name`. By default once for
+  /// its stage and once for each later one.
+  [[nodiscard]] virtual int depth_of(const std::string& name) const;
 
   /// The backbone that a weights file with these tensors is for, if that is plainly another one.
   [[nodiscard]] virtual std::string published_for(const std::vector<std::string>& /*names*/) const {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include <maskwright/core/ops/detection/windows.h>
 #include <maskwright/core/ops/roi_align.h>
@@ -26,14 +27,21 @@ MaskRcnn::MaskRcnn(const Spec& given, const Classes& classes)
     if (named_children().contains(name))
       refuse("model.heads.{}: the model has a part of that name already", name);
     const auto head = register_module(name, make_roi_head(name, spec, std::ssize(classes)));
-    const auto box =
-        std::ranges::find_if(heads, [&](const auto& one) { return one.second == box_head; });
-    heads.emplace(head->stage() == RoiHead::Stage::kProposals ? box : heads.end(), name, head);
+    if (head->stage() == RoiHead::Stage::kMasks && !mask_head)
+      refuse("model.heads.{}: follows the mask head, but model.include_mask is false", name);
+    heads.emplace_back(name, head);
   }
+  std::ranges::stable_sort(heads, {}, [&](const auto& entry) {
+    const RoiHead* head = entry.second.get();
+    if (head->stage() == RoiHead::Stage::kProposals)
+      return head == box_head.get() ? 2 : head->later_iou() > 0 ? 0 : 1;
+    return head == mask_head.get() ? 3 : head->stage() == RoiHead::Stage::kMasks ? 4 : 5;
+  });
 }
 
 Tensors MaskRcnn::predict(const Tensor& images) {
-  std::vector<Tensor> levels = features(images);
+  const Tensor pixels = blocks::normalize(images, spec.model);
+  std::vector<Tensor> levels = pyramid(pixels);
   const ops::ScoredBoxes proposals =
       rpn->propose(anchors(levels), rpn->forward(levels), images.size(1), images.size(2));
   levels.resize(pooled_levels());
@@ -41,9 +49,22 @@ Tensors MaskRcnn::predict(const Tensor& images) {
             .scores = proposals.scores,
             .input_size = {images.size(1), images.size(2)}};
   Tensors all;
+  std::map<int, Tensor> by_size;  // Heads of one size share what is pooled, until the boxes change.
   for (const auto& [name, head] : heads) {
-    const Tensor pooled = blocks::roi_align(levels, rois.boxes, pooling(head->pool_size()));
+    const int size = head->pool_size();
+    const Tensor boxes = rois.boxes;
+    const Tensor map = head->own_map(pixels, levels[0]);
+    if (!map.defined() && !by_size.contains(size))
+      by_size[size] = blocks::roi_align(levels, boxes, pooling(size));
+    const Tensor pooled =
+        map.defined() ? blocks::roi_align({map}, boxes, pooling(size, map, pixels)) : by_size[size];
     Tensors own = head->conclude(head->forward(pooled, rois), rois);
+    if (!rois.boxes.is_same(boxes)) by_size.clear();
+    const bool mends = head->stage() == RoiHead::Stage::kMasks;
+    if (own.contains("masks")) rois.masks = own["masks"];
+    for (const char* key : {"masks", "scores"}) {
+      if (mends && own.contains(key)) all.erase(key);
+    }
     for (const auto& [key, output] : own) {
       if (head != box_head && head->stage() == RoiHead::Stage::kProposals) {
         refuse(
@@ -51,7 +72,7 @@ Tensors MaskRcnn::predict(const Tensor& images) {
             "`conclude` give nothing",
             name, key);
       }
-      if (all.contains(key) || (key == "masks" && head != mask_head))
+      if (all.contains(key) || (key == "masks" && head != mask_head && !mends))
         refuse("{} predicts `{}`, but that name is taken", name, key);
     }
     all.merge(own);
@@ -67,8 +88,11 @@ bool MaskRcnn::is_class_tensor(const std::string& name) const {
 }
 
 std::vector<Tensor> MaskRcnn::features(const Tensor& images) {
-  std::vector<Tensor> levels =
-      fpn->forward(maps_of(*backbone, blocks::normalize(images, spec.model)));
+  return pyramid(blocks::normalize(images, spec.model));
+}
+
+std::vector<Tensor> MaskRcnn::pyramid(const Tensor& pixels) {
+  std::vector<Tensor> levels = fpn->forward(maps_of(*backbone, pixels));
   const int wanted = spec.model.fpn.max_level - spec.model.fpn.min_level + 1;
   if (std::ssize(levels) != wanted)
     refuse("the neck gives {} levels, but model.fpn calls for {}", levels.size(), wanted);
@@ -94,10 +118,22 @@ RoiAlignOptions MaskRcnn::pooling(int size) const {
           spec.model.fpn.min_level};
 }
 
+RoiAlignOptions MaskRcnn::pooling(int size, const Tensor& map, const Tensor& pixels) const {
+  const auto stride = static_cast<uint64_t>(pixels.size(2) / map.size(2));
+  if (!std::has_single_bit(stride) ||
+      map.size(3) * static_cast<int64_t>(stride) != pixels.size(3)) {
+    refuse("a head's own map is [{}] for images of [{}]; its stride must be a power of two",
+           fmt::join(map.sizes(), ", "), fmt::join(pixels.sizes(), ", "));
+  }
+  RoiAlignOptions options = pooling(size);
+  options.min_level = std::countr_zero(stride);
+  return options;
+}
+
 int MaskRcnn::pooled_levels() const {
-  const FpnSpec& pyramid = spec.model.fpn;
-  return std::clamp(spec.model.roi_align.max_level, pyramid.min_level, pyramid.max_level) -
-         pyramid.min_level + 1;
+  const FpnSpec& all = spec.model.fpn;
+  return std::clamp(spec.model.roi_align.max_level, all.min_level, all.max_level) - all.min_level +
+         1;
 }
 
 }  // namespace maskwright

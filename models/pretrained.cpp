@@ -1,6 +1,7 @@
 #include <torch/utils.h>
 
 #include <algorithm>
+#include <ranges>
 #include <regex>
 #include <set>
 
@@ -23,9 +24,11 @@ bool is_skipped(const ModelSpec& spec, const std::string& name) {
 /// they gave. Any other tensor of the backbone stays as it is.
 Tensor for_own_channels(const Model& model, const std::string& name, const Tensor& weight) {
   const int64_t channels = model.spec.model.input_channels;
+  if (weight.dim() != 4 || weight.size(1) == channels) return weight;
   const auto parameters = model.backbone->named_parameters();
-  if (parameters.is_empty() || name != parameters.front().key() || weight.dim() != 4 ||
-      parameters.front().value().size(1) != channels || weight.size(1) == channels)
+  const auto first =
+      std::ranges::find_if(parameters, [](const auto& item) { return item.value().dim() == 4; });
+  if (first == parameters.end() || name != first->key() || first->value().size(1) != channels)
     return weight;
   const int64_t before = weight.size(1);
   Tensor shared = at::zeros({weight.size(0), channels, weight.size(2), weight.size(3)});
@@ -34,6 +37,13 @@ Tensor for_own_channels(const Model& model, const std::string& name, const Tenso
     shared.select(1, i % channels) += weight.select(1, i % before) / takers;
   }
   return shared;
+}
+
+std::vector<std::string> parts_of(const std::string& joined) {
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(joined, '+'))
+    parts.emplace_back(part.begin(), part.end());
+  return parts;
 }
 
 void load_backbone(Model& model, const std::filesystem::path& file) {
@@ -53,18 +63,27 @@ void load_backbone(Model& model, const std::filesystem::path& file) {
     if (names.empty() || name.ends_with("input_range") ||
         is_skipped(model.spec.model, "backbone." + name))
       continue;
-    const auto found =
-        std::ranges::find_if(names, [&](const std::string& n) { return present.contains(n); });
+    const auto found = std::ranges::find_if(names, [&](const std::string& joined) {
+      return std::ranges::all_of(parts_of(joined),
+                                 [&](const std::string& n) { return present.contains(n); });
+    });
     if (found == names.end()) {
       refuse("{}: has no tensor {}; are these weights for {}?", file.string(), names[0],
              model.spec.model.backbone);
     }
-    if (!published.contains(*found)) {
-      refuse("{}: tensor {} has the type {}; save it as F32, F16 or BF16", file.string(), *found,
-             contents.other_types.at(*found));
+    std::vector<Tensor> parts;
+    for (const std::string& part : parts_of(*found)) {
+      if (!published.contains(part)) {
+        refuse("{}: tensor {} has the type {}; save it as F32, F16 or BF16", file.string(), part,
+               contents.other_types.at(part));
+      }
+      std::erase(unused, part);
+      parts.push_back(published.at(part).to(at::kFloat));
+      if (parts.back().sizes() != parts[0].sizes())
+        refuse("{}: the tensors {} differ in shape", file.string(), *found);
     }
-    std::erase(unused, *found);
-    Tensor weight = published.at(*found).to(at::kFloat);
+    Tensor weight = parts.size() == 1 ? parts[0] : at::cat(parts);
+    if (weight.squeeze().sizes() == own.squeeze().sizes()) weight = weight.reshape(own.sizes());
     if (!weight.isfinite().all().item<bool>()) {
       refuse("{}: its weights are not finite (in {}), so it is damaged", file.string(), *found);
     }

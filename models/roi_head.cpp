@@ -3,6 +3,7 @@
 #include <maskwright/core/ops/execution.h>
 #include <maskwright/core/spec/value.h>
 #include <maskwright/models/op.h>
+#include <maskwright/models/rcnn/heads.h>
 #include <maskwright/models/registry.h>
 #include <maskwright/models/roi_head.h>
 
@@ -11,7 +12,10 @@ namespace maskwright {
 namespace {
 
 std::map<std::string, RoiHeadFactory>& registry() {
-  static std::map<std::string, RoiHeadFactory> factories;
+  static std::map<std::string, RoiHeadFactory> factories{{"cascade", make_cascade_stage},
+                                                         {"cascade2", make_cascade_stage},
+                                                         {"fine_masks", make_fine_masks},
+                                                         {"mask_scoring", make_mask_scoring}};
   return factories;
 }
 

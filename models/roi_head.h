@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <set>
+#include <vector>
 
 #include <maskwright/core/ops/tensors.h>
 #include <maskwright/core/spec.h>
@@ -18,6 +19,10 @@ struct Rois {
   // In inference. Proposals have no labels.
   Tensor scores;                        // [N, R]
   std::array<int64_t, 2> input_size{};  // Height and width.
+
+  std::vector<Tensor> class_logits;  // [N * R, K + 1], of each earlier head that moved the boxes.
+
+  Tensor masks;  // For a head of masks: the logits so far, fp32 [N, R, M, M].
 
   // In training.
   Tensor valid;          // bool [N, R]: the slots that count.
@@ -41,11 +46,22 @@ class RoiHead : public torch::nn::Module {
   enum class Stage {
     kProposals,  // Trains on all sampled proposals, and predicts on all proposals.
     kObjects,    // Trains on those that match an object, and predicts on the detections.
+    // Follows the mask head on its boxes, and sees `Rois::masks`. An output `logits` takes their
+    // place, and it may predict `masks` and `scores` anew.
+    kMasks,
   };
   [[nodiscard]] virtual Stage stage() const { return Stage::kObjects; }
 
   /// The side S that boxes are pooled to.
   [[nodiscard]] virtual int pool_size() const = 0;
+
+  /// A map [N, C, H, W] of its own to pool from, in place of the pyramid. Its stride must be a
+  /// power of two. images: normalized. finest: the pyramid's first level.
+  virtual Tensor own_map(const Tensor& /*images*/, const Tensor& /*finest*/) { return {}; }
+
+  /// Above 0 for a head of proposals whose `conclude` moves the boxes: in training too, later heads
+  /// then get the moved boxes, matched to the objects at this IoU.
+  [[nodiscard]] virtual double later_iou() const { return 0; }
 
   /// pooled: [N * R, C, S, S]. It serves training and inference.
   virtual Tensors forward(const Tensor& pooled, const Rois& rois) = 0;
@@ -72,8 +88,8 @@ class RoiHead : public torch::nn::Module {
   /// Whether its tensor `name` has as many rows for each class, the background first.
   [[nodiscard]] virtual bool is_class_tensor(const std::string& /*name*/) const { return false; }
 
-  /// If a head of objects has one loss, which is a `Rois::mean`, naming it here lets training skip
-  /// the slots that are not in use.
+  /// If a head of objects or masks has one loss, which is a `Rois::mean`, naming it here lets
+  /// training skip the slots that are not in use.
   [[nodiscard]] virtual std::string sole_loss() const { return {}; }
 };
 
@@ -89,6 +105,9 @@ class HeadSpec {
   [[nodiscard]] std::string text(const std::string& key, const std::string& fallback);
 
   void refuse_unknown_keys() const;
+
+  /// The head's key in `model.heads`.
+  [[nodiscard]] const std::string& name() const { return name_; }
 
   const Spec& spec;
   const int64_t classes;   // Without the background.

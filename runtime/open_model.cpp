@@ -95,7 +95,8 @@ Spec run_time_spec(Spec spec, const fs::path& model, const OpenOptions& options,
         has_trait(change.key, kBakedByExport) ? "once exported; export it again" : "once trained");
   }
   // Tiles show objects at the size that the model knows.
-  if (DataSpec& data = wanted.data; data.tiles.enabled && !trained_on_tiles && !wanted.named_keys.contains(kTileScale))
+  if (DataSpec& data = wanted.data;
+      data.tiles.enabled && !trained_on_tiles && !wanted.named_keys.contains(kTileScale))
     data.tiles.scale = data.trained_scale.value_or(data.tiles.scale);
   // These decide which layers the model is built of.
   wanted.model.freeze_bn = spec.model.freeze_bn;
@@ -121,15 +122,14 @@ class Respecified : public Predictor {
 };
 
 /// From libmaskwright, which is loaded for good unless the program has it already.
-decltype(&maskwright_make_predictor) predictor_entry(const fs::path& model) {
-  static constexpr char kName[] = "maskwright_make_predictor";
-  void* entry = dlsym(RTLD_DEFAULT, kName);
+template <typename Function>
+Function* library_entry(const char* name, const fs::path& model) {
+  void* entry = dlsym(RTLD_DEFAULT, name);
   if (entry == nullptr) {
     Dl_info runtime{};
-    dladdr(kName, &runtime);
+    dladdr(name, &runtime);  // The name is a literal of this library.
     const fs::path library = fs::path(runtime.dli_fname).replace_filename("libmaskwright.so");
-    if (void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL))
-      entry = dlsym(handle, kName);
+    if (void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL)) entry = dlsym(handle, name);
   }
   if (entry == nullptr) {
     refuse(
@@ -137,7 +137,13 @@ decltype(&maskwright_make_predictor) predictor_entry(const fs::path& model) {
         "open the .onnx file that `maskwright export` makes of it",
         model.string(), dlerror());
   }
-  return reinterpret_cast<decltype(&maskwright_make_predictor)>(entry);
+  return reinterpret_cast<Function*>(entry);
+}
+
+/// A folder named coco often holds the data set, and no run.
+bool holds_model(const fs::path& path) {
+  return fs::is_regular_file(path) || fs::exists(path / "best.safetensors") ||
+         fs::exists(path / "last.safetensors");
 }
 
 fs::path checkpoint_in(const fs::path& folder) {
@@ -150,6 +156,11 @@ fs::path checkpoint_in(const fs::path& folder) {
 }  // namespace
 
 Checkpoint read_model(const fs::path& model) {
+  if (model == "coco" && !holds_model(model)) {
+    fs::path file;
+    library_entry<decltype(maskwright_find_coco)>("maskwright_find_coco", model)(&file);
+    return read_checkpoint(file);
+  }
   if (std::error_code ignored; !fs::is_directory(model, ignored)) return read_checkpoint(model);
   Checkpoint checkpoint = read_checkpoint(checkpoint_in(model));
   for (const char* name : {"last.safetensors", "spec.yaml", "metrics.jsonl"})
@@ -175,8 +186,10 @@ std::unique_ptr<Predictor> open_model(const fs::path& model, const OpenOptions& 
   const int64_t images = options.images > 0 ? options.images : kBatchSize;
   const int64_t fitting =
       checkpoint.spec.data.tiles.enabled ? kBatchSize : std::min(images, kBatchSize);
+  auto* make =
+      library_entry<decltype(maskwright_make_predictor)>("maskwright_make_predictor", model);
   return std::unique_ptr<Predictor>(
-      predictor_entry(model)(checkpoint, checkpoint.spec.evaluate.batch_size.value_or(fitting)));
+      make(checkpoint, checkpoint.spec.evaluate.batch_size.value_or(fitting)));
 }
 
 }  // namespace maskwright

@@ -1,5 +1,7 @@
 #include <torch/utils.h>
 
+#include <cmath>
+
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/kernels/optimizer.h>
 #include <maskwright/core/ops/launch.h>
@@ -52,7 +54,8 @@ kernels::Role role_of(const Optimizer::Slot& slot, const TrainSpec& spec) {
 
 }  // namespace
 
-Optimizer::Optimizer(torch::nn::Module& module, const TrainSpec& spec, bool scale_loss)
+Optimizer::Optimizer(torch::nn::Module& module, const TrainSpec& spec, bool scale_loss,
+                     const std::function<int(const std::string&)>& depth_of)
     : spec_(spec), scale_loss_(scale_loss) {
   const torch::NoGradGuard no_gradient;
   for (const auto& item : module.named_parameters()) {
@@ -84,6 +87,13 @@ Optimizer::Optimizer(torch::nn::Module& module, const TrainSpec& spec, bool scal
         .fill_(int{role_of(slot, spec)});
   }
   roles_ = roles_.to(options.device());
+  if (depth_of && spec.layer_decay.value_or(1) != 1) {
+    rates_ = at::ones({weights_.numel() / kAlignment});
+    for (const Slot& slot : slots_)
+      rates_.slice(0, slot.offset / kAlignment)
+          .fill_(std::pow(*spec.layer_decay, depth_of(slot.name)));
+    rates_ = rates_.to(options.device());
+  }
   scalars_ = at::zeros({sizeof(StepScalars) / sizeof(float)}, options);
   loss_scale().fill_(scale_loss ? kFirstLossScale : 1);
   set_learning_rate(spec.learning_rate.value_or(0));
@@ -111,13 +121,14 @@ Tensor Optimizer::step(const Tensor& loss) {
               kernels::PlanStep{1, pointer<float>(squares), pointer<float>(total),
                                 static_cast<float>(spec_.clip_norm), beta1, beta2,
                                 static_cast<float>(spec_.ema.value_or(0)), scale_loss_, scalars});
-  ops::launch(device, kernels::UpdateWeights{
-                          weights_.numel() / kLanes, scalars, pointer<uint8_t>(roles_), beta1,
-                          beta2, static_cast<float>(spec_.epsilon), static_cast<float>(spec_.l1),
-                          static_cast<float>(spec_.bias_gradient_scale), decoupled ? 0 : decay,
-                          decoupled ? decay : 0, pointer<float>(weights_),
-                          pointer<float>(gradients_), pointer<float>(first_moment_),
-                          pointer<float>(second_moment_), pointer<float>(average_)});
+  ops::launch(device,
+              kernels::UpdateWeights{
+                  weights_.numel() / kLanes, scalars, pointer<uint8_t>(roles_), beta1, beta2,
+                  static_cast<float>(spec_.epsilon), static_cast<float>(spec_.l1),
+                  static_cast<float>(spec_.bias_gradient_scale), decoupled ? 0 : decay,
+                  decoupled ? decay : 0, pointer<float>(weights_), pointer<float>(gradients_),
+                  pointer<float>(first_moment_), pointer<float>(second_moment_),
+                  pointer<float>(average_), pointer<float>(rates_)});
   ops::launch(device, kernels::GuardStatistics{
                           statistics_.numel(), scalars, pointer<float>(statistics_),
                           pointer<float>(good_statistics_), pointer<float>(average_statistics_)});

@@ -2,6 +2,7 @@
 
 #include <torch/nn/module.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,8 +24,10 @@ class Optimizer {
     int64_t offset = 0;
   };
 
-  /// `spec` has no `auto` left. `scale_loss` is for fp16.
-  Optimizer(torch::nn::Module& module, const TrainSpec& spec, bool scale_loss);
+  /// `spec` has no `auto` left. `scale_loss` is for fp16. `depth_of` tells how often `layer_decay`
+  /// lowers the rate of the parameter of that name.
+  Optimizer(torch::nn::Module& module, const TrainSpec& spec, bool scale_loss,
+            const std::function<int(const std::string&)>& depth_of = {});
 
   void set_learning_rate(double rate);
 
@@ -56,7 +59,7 @@ class Optimizer {
   bool scale_loss_;
   std::vector<Slot> slots_;
   std::vector<Slot> statistics_slots_;
-  Tensor weights_, gradients_, first_moment_, second_moment_, average_, roles_;
+  Tensor weights_, gradients_, first_moment_, second_moment_, average_, roles_, rates_;
   Tensor statistics_, good_statistics_, average_statistics_;
   Tensor scalars_;
 };

@@ -21,6 +21,11 @@ Execution training_execution(const Model& model, Group* group) {
   return execution;
 }
 
+int depth_in_backbone(const Model& model, const std::string& name) {
+  constexpr std::string_view kStart = "backbone.";
+  return name.starts_with(kStart) ? model.backbone->depth_of(name.substr(kStart.size())) : 0;
+}
+
 Tensor stacked(const Tensors& losses) {
   std::vector<Tensor> values;
   for (const auto& [name, loss] : losses) values.push_back(loss.reshape({}));
@@ -35,7 +40,8 @@ Stepper::Stepper(Model& model, Model* teacher, Group* group,
       group_(group != nullptr && group->ranks().grouped ? group : nullptr),
       execution_(training_execution(model, group_)),
       objective_(make_objective(model, teacher, change_losses)),
-      optimizer_(model, model.spec.train, execution_.dtype == at::kHalf),
+      optimizer_(model, model.spec.train, execution_.dtype == at::kHalf,
+                 std::bind_front(depth_in_backbone, std::cref(model))),
       runner_(model.device(), model.spec.fast_path && model.device().is_cuda(),
               [this](const Tensors& batch) { return work(batch); }) {
   model.train();

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <regex>
 
+#include <maskwright/core/hub/coco.h>
 #include <maskwright/core/hub/download.h>
 #include <maskwright/core/hub/hub.h>
 #include <maskwright/core/io/files.h>
@@ -149,6 +150,7 @@ fs::path find_weights(const std::string& name) {
   for (const char* file : {kWeightsFile, "best.safetensors", "last.safetensors"}) {
     if (fs::is_regular_file(fs::path(name) / file, error)) return fs::path(name) / file;
   }
+  if (name == "coco" && !fs::is_regular_file(name, error)) return coco_checkpoint();
   if (fs::exists(name, error) || looks_like_path(name)) {
     (void)read_safetensors_metadata(name);  // Names a missing file, or one of another format.
     return name;
@@ -156,7 +158,8 @@ fs::path find_weights(const std::string& name) {
   const std::optional<HubName> hub_name = parse_hub_name(name);
   if (!hub_name) {
     refuse(
-        "model.pretrained is \"{}\", but must be imagenet, none, a file or a hub name such as "
+        "model.pretrained is \"{}\", but must be imagenet, coco, none, a file or a hub name such "
+        "as "
         "timm/resnet50.a1_in1k",
         name);
   }

@@ -22,6 +22,7 @@ Words words(TaskKind /*tag*/) { return {"mask_rcnn", "unet"}; }
 Words words(Precision /*tag*/) { return {"auto", "fp32", "bf16", "fp16"}; }
 Words words(Interpolation /*tag*/) { return {"bilinear", "nearest", "bicubic", "area"}; }
 Words words(Fit /*tag*/) { return {"stretch", "pad_center", "pad_corner"}; }
+Words words(Preset /*tag*/) { return {"none", "fast", "balanced", "accurate"}; }
 Words words(Norm /*tag*/) { return {"none", "batch"}; }
 Words words(BoxLoss /*tag*/) { return {"smooth_l1", "giou"}; }
 Words words(SegmentationLoss /*tag*/) { return {"cross_entropy", "dice", "cross_dice_sum"}; }

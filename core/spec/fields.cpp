@@ -93,10 +93,15 @@ void add_data(Table& t, DataSpec& d) {
   t.add("scale", &a.scale, {0, 16, true}, "Least and greatest random factor on the size that fits; what overhangs is cropped at random.");
   t.add("color_jitter", &a.color_jitter, kShare, "Largest change of brightness, contrast and saturation.");
   t.add("brightness", &a.brightness, kShare, "Largest shift of all pixels, as a share of their range.");
+  t.add("hue", &a.hue, {0, 0.5}, "Largest turn of the colours, as a share of the circle.", kRunTime | kQuiet);
+  t.add("blur", &a.blur, {0, 32}, "Largest deviation of a blur in pixels, for half of the samples.", kRunTime | kQuiet);
+  t.add("noise", &a.noise, kShare, "Largest deviation of noise as a share of the pixel range, for half of the samples.", kRunTime | kQuiet);
+  t.add("rotation", &a.rotation, {0, 180}, "Largest angle in degrees; Mask R-CNN turns half of the samples.");
   t.section("data.augment.", kRunTime, Scope::kMaskRcnn);
   t.add("copy_paste", &a.copy_paste, kShare, "Probability of pasting in another image's objects.");
+  t.add("quarter_turn", &a.quarter_turn, kShare, "Probability of a turn by 90, 180 or 270 degrees.", kRunTime | kQuiet);
+  t.add("mosaic", &a.mosaic, kShare, "Probability of joining crops of four images.", kRunTime | kQuiet);
   t.section("data.augment.", kRunTime, Scope::kUnet);
-  t.add("rotation", &a.rotation, {0, 180}, "Largest angle in degrees.");
   t.add("crop", &a.crop, kShare, "Probability of cropping and resizing back.");
   t.add("crop_ratio", &a.crop_ratio, {0, 0.5, false, true}, "Each edge of a crop moves in by up to this share.");
 
@@ -108,8 +113,8 @@ void add_data(Table& t, DataSpec& d) {
 
 void add_model(Table& t, ModelSpec& m) {
   t.section("model.", kInherited);
-  t.add("backbone", &m.backbone, kAny, "resnet10, resnet18, resnet34, resnet50, resnet101, a UNet encoder, or one that your program registers.");
-  t.add("pretrained", &m.pretrained, kAny, "imagenet, none, a Hugging Face hub name, a safetensors file, or a Maskwright checkpoint or run folder.", kOnlyTrains);
+  t.add("backbone", &m.backbone, kAny, "resnet10, resnet18, resnet34, resnet50, resnet101, convnext_atto to convnext_base, dinov2_small, dinov2_base, a UNet encoder, or one that your program registers.");
+  t.add("pretrained", &m.pretrained, kAny, "imagenet, coco, none, a Hugging Face hub name, a safetensors file, or a Maskwright checkpoint or run folder.", kOnlyTrains);
   t.add("skip_pretrained", &m.skip_pretrained, kAny, "A regular expression: tensors of `pretrained` to leave out.", kOnlyTrains);
   t.add("freeze_bn", &m.freeze_bn, kAny, "BatchNorm's statistics, scale and shift stay as loaded.", kInherited | kOnlyTrains);
   t.add("train_bn_affine", &m.train_bn_affine, kAny, "Frees scale and shift of frozen BatchNorm, which is what TAO's `freeze_bn` means.", kInherited | kOnlyTrains);
@@ -125,11 +130,12 @@ void add_model(Table& t, ModelSpec& m) {
   t.add("export_bgr", &m.export_bgr, kAny, "The exported model takes BGR, as TAO's UNet does.");
   t.add("enable_qat", &m.enable_qat, kAny, "Train with INT8 rounding, and export the ranges learned.", kFixed);
   t.section("model.", kInherited, Scope::kMaskRcnn);
+  t.add("preset", &m.preset, kAny, "A model and a recipe for the keys that are left open. `auto` is `balanced` on a GPU and `fast` on a CPU, but `none` in a spec that describes its model.", kInherited | kOnlyTrains | kQuiet);
   t.add("include_mask", &m.include_mask, kAny, "false leaves out the mask head and finds boxes only.");
   t.add("mask_resolution", &m.mask_resolution, {4, 512}, "A mask's side, a multiple of 4. Masks are pooled at half of it.");
   t.add("rois_per_image", &m.rois_per_image, kBoxes, "Proposals sampled to train the heads.", kInherited | kOnlyTrains);
   t.add("neck", &m.neck, kAny, "What makes the pyramid of the backbone's maps: fpn, or one that your program registers.", kInherited | kQuiet);
-  t.add("heads", &m.heads, kAny, "Further ROI heads by the name that your program registers, each with its own keys.", kInherited | kQuiet);
+  t.add("heads", &m.heads, kAny, "Further ROI heads, each with its own keys: cascade, cascade2, fine_masks, mask_scoring, or one that your program registers.", kInherited | kQuiet);
 
   t.section("model.unet.", kInherited, Scope::kUnet);
   t.add("loss", &m.unet.loss, kAny, "`cross_dice_sum` adds the other two.");
@@ -218,6 +224,7 @@ void add_train(Table& t, TrainSpec& s) {
   t.add("accumulate", &s.accumulate, kBatch, "Batches whose gradients make one step.", kOnlyTrains | kResumable);
   t.add("optimizer", &s.optimizer, kAny, "`adam` adds weight decay to the gradient; `adamw` applies it apart.");
   t.add("learning_rate", &s.learning_rate, {0, 1e38}, "The rate after the warm-up.");
+  t.add("layer_decay", &s.layer_decay, kSomeShare, "A factor on the rate for each stage or transformer block back from the backbone's end.", kOnlyTrains | kQuiet);
   t.add("momentum", &s.momentum, kBelowOne, "Of SGD; also Adam's beta1.");
   t.add("beta2", &s.beta2, kBelowOne, "Adam's decay of squared gradients.");
   t.add("epsilon", &s.epsilon, kPositive, "Added to Adam's divisor.");
@@ -273,6 +280,8 @@ std::vector<Field> fields_of(Spec& spec) {
   t.add("max_images", &spec.evaluate.max_images, kFromZero, "Score only the first so many; 0 is all.");
   t.add("max_detections", &spec.evaluate.max_detections, kFromOne,
         "Detections that count for each image and class; COCO takes 100.");
+  t.add("boundary", &spec.evaluate.boundary, kAny, "Also score the masks' boundaries.",
+        kRunTime | kResumable | kQuiet);
   return std::move(t.rows);
 }
 // clang-format on

@@ -30,7 +30,7 @@ using Slot =
                  std::optional<OptimizerKind>*, std::optional<std::array<int, 2>>*,
                  std::optional<std::array<double, 2>>*, std::optional<std::vector<int>>*,
                  std::optional<std::vector<std::array<double, 2>>>*, std::vector<std::string>*,
-                 Heads*, std::vector<DataSource>*, std::vector<int>*>;
+                 Heads*, std::vector<DataSource>*, std::vector<int>*, std::optional<Preset>*>;
 
 /// What each number of a field must lie in.
 struct Range {

@@ -1,3 +1,5 @@
+#include <opencv2/imgproc.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -30,7 +32,7 @@ void set_outline(Instance& instance, const Outline& outline, const OutlinePool& 
     std::partial_sum(words.begin(), words.end(), instance.words.begin());
 }
 
-Rle polygons_on_canvas(const Instance& instance, cv::Size canvas) {
+std::vector<std::vector<float>> points_on_canvas(const Instance& instance) {
   constexpr float kFarOutside = 1e8;  // Keeps polygon_to_rle's arithmetic within 32 bits.
   const MaskHeader& header = instance.header;
   const Outline outline{0, static_cast<uint32_t>(instance.words.size()), MaskKind::kPolygons};
@@ -42,8 +44,12 @@ Rle polygons_on_canvas(const Instance& instance, cv::Size canvas) {
           std::clamp((part[i + 1] - header.shift_y) / header.scale_y, -kFarOutside, kFarOutside);
     }
   }
+  return parts;
+}
+
+Rle polygons_on_canvas(const Instance& instance, cv::Size canvas) {
   OutlinePool pool;
-  const Outline moved = append_outline(parts, pool);
+  const Outline moved = append_outline(points_on_canvas(instance), pool);
   return outline_to_rle(moved, pool, canvas.height, canvas.width);
 }
 
@@ -82,6 +88,74 @@ Rle runs_on_canvas(const Instance& instance, cv::Size canvas) {
   return {canvas.height, canvas.width, writer.take()};
 }
 
+void set_runs(Instance& instance, const Rle& mask) {
+  instance.header = {.kind = MaskKind::kRuns, .height = mask.height, .width = mask.width};
+  instance.words = mask.counts;
+  std::partial_sum(instance.words.begin(), instance.words.end(), instance.words.begin());
+}
+
+cv::Rect2d box_around(const std::vector<cv::Point2d>& points) {
+  cv::Point2d low = points.front();
+  cv::Point2d high = low;
+  for (const cv::Point2d& point : points) {
+    low = {std::min(low.x, point.x), std::min(low.y, point.y)};
+    high = {std::max(high.x, point.x), std::max(high.y, point.y)};
+  }
+  return {low, high};
+}
+
+cv::Point2d moved(const cv::Matx23d& move, cv::Point2d point) {
+  return cv::Point2d(move * cv::Vec3d(point.x, point.y, 1));
+}
+
+/// False, with nothing changed, if either canvas cuts the polygons.
+bool move_polygons(Instance& instance, cv::Size from, const cv::Matx23d& move, cv::Rect cell) {
+  std::vector<std::vector<float>> parts = points_on_canvas(instance);
+  std::vector<cv::Point2d> before;
+  std::vector<cv::Point2d> after;
+  for (std::vector<float>& part : parts) {
+    for (size_t i = 0; i < part.size(); i += 2) {
+      after.push_back(moved(move, before.emplace_back(part[i], part[i + 1])));
+      part[i] = static_cast<float>(after.back().x);
+      part[i + 1] = static_cast<float>(after.back().y);
+    }
+  }
+  const auto holds = [](cv::Rect2d outer, const cv::Rect2d& inner) {
+    return inner.x > outer.x - 0.5 && inner.y > outer.y - 0.5 &&
+           inner.br().x < outer.br().x + 0.5 && inner.br().y < outer.br().y + 0.5;
+  };
+  if (before.empty() || !holds(cv::Rect({}, from), box_around(before)) ||
+      !holds(cell, box_around(after)))
+    return false;
+  instance.box &= box_around(after);
+  instance.header = {.kind = MaskKind::kPolygons};
+  instance.words.clear();
+  (void)append_outline(parts, instance.words);
+  return true;
+}
+
+/// `instance.box` is that around the moved corners.
+void move_pixels(Instance& instance, cv::Size from, cv::Matx23d move, cv::Size canvas) {
+  const Rle before = instance_to_rle(instance, from);
+  const cv::Rect source = rect_of(runs_box(before.counts, from.height));
+  const cv::Rect2d& box = instance.box;
+  const cv::Rect target(cv::Point(cvFloor(box.x), cvFloor(box.y)),
+                        cv::Point(cvCeil(box.br().x), cvCeil(box.br().y)));
+  if (source.empty()) {
+    instance.box = {};
+    return;
+  }
+  const cv::Point2d shift = moved(move, source.tl()) - cv::Point2d(target.tl());
+  move(0, 2) = shift.x;
+  move(1, 2) = shift.y;
+  cv::Mat pixels;
+  cv::warpAffine(rle_to_bitmap(before, source), pixels, between_centres(move), target.size(),
+                 cv::INTER_NEAREST);
+  const Rle after = bitmap_to_rle(pixels, target.tl(), canvas);
+  instance.box &= rect_of(runs_box(after.counts, canvas.height));
+  set_runs(instance, after);
+}
+
 /// Shrinks the instance to `left`, the part of its mask that still shows. False if it should go.
 bool occlude(Instance& instance, const Rle& whole, const Rle& left) {
   constexpr double kLeastShare = 0.05;
@@ -89,9 +163,7 @@ bool occlude(Instance& instance, const Rle& whole, const Rle& left) {
   const auto whole_area = static_cast<double>(runs_area(whole.counts));
   if (area == whole_area) return true;
   instance.box &= rect_of(runs_box(left.counts, left.height));
-  instance.header = {.kind = MaskKind::kRuns, .height = left.height, .width = left.width};
-  instance.words = left.counts;
-  std::partial_sum(instance.words.begin(), instance.words.end(), instance.words.begin());
+  set_runs(instance, left);
   return area >= kLeastShare * whole_area && !instance.box.empty();
 }
 
@@ -128,6 +200,29 @@ Instances view_objects(const Dataset& dataset, const ImageRecord& image, const V
 Rle instance_to_rle(const Instance& instance, cv::Size canvas) {
   return instance.header.kind == MaskKind::kRuns ? runs_on_canvas(instance, canvas)
                                                  : polygons_on_canvas(instance, canvas);
+}
+
+cv::Matx23d between_centres(cv::Matx23d move) {
+  for (const int row : {0, 1}) move(row, 2) += (move(row, 0) + move(row, 1) - 1) / 2;
+  return move;
+}
+
+Instances move_instances(Instances instances, cv::Size from, const cv::Matx23d& move, cv::Rect cell,
+                         cv::Size canvas) {
+  for (Instance& instance : instances) {
+    const cv::Rect2d box = instance.box;
+    instance.box = cv::Rect2d(cell) &
+                   box_around({moved(move, box.tl()), moved(move, box.br()),
+                               moved(move, {box.x, box.br().y}), moved(move, {box.br().x, box.y})});
+    const MaskKind kind = instance.header.kind;
+    if (kind == MaskKind::kNone || instance.box.empty()) continue;
+    if (kind == MaskKind::kRuns || !move_polygons(instance, from, move, cell))
+      move_pixels(instance, from, move, canvas);
+  }
+  std::erase_if(instances, [](const Instance& instance) {
+    return instance.box.width < 0.5 || instance.box.height < 0.5;
+  });
+  return instances;
 }
 
 void paste_instances(Instances pasted, const cv::Mat& source, Instances& instances,

@@ -29,6 +29,15 @@ using Instances = std::vector<Instance>;
 /// The instance's pixels on a canvas.
 [[nodiscard]] Rle instance_to_rle(const Instance& instance, cv::Size canvas);
 
+/// Takes instances from a canvas of the size `from` to the part `cell` of another, by a turn and a
+/// shift. What leaves the cell is cut off. Without a mask, a box becomes the one around its
+/// corners.
+[[nodiscard]] Instances move_instances(Instances instances, cv::Size from, const cv::Matx23d& move,
+                                       cv::Rect cell, cv::Size canvas);
+
+/// `move` as cv::warpAffine takes it, which counts from the pixels' centres.
+[[nodiscard]] cv::Matx23d between_centres(cv::Matx23d move);
+
 /// Copies the pixels of `pasted` from `source` to `canvas` and adds them to `instances`. Those that
 /// they cover lose that part of their mask and box, or go if next to nothing remains.
 void paste_instances(Instances pasted, const cv::Mat& source, Instances& instances, cv::Mat canvas);

@@ -32,7 +32,23 @@ struct View {
 void paint_view(const cv::Mat& image, const View& view, Interpolation interpolation,
                 cv::Mat canvas);
 
-/// Changes brightness, contrast and saturation in place.
+/// A turn of a whole canvas.
+struct Turn {
+  int quarters = 0;
+  double degrees = 0;
+
+  /// The canvas to paint on, so that it fills `cell` once it is turned.
+  [[nodiscard]] cv::Size upright(cv::Size cell) const {
+    return quarters % 2 == 0 ? cell : cv::Size(cell.height, cell.width);
+  }
+
+  /// From that canvas to `cell`. The free angle leaves `pivot` where it is.
+  [[nodiscard]] cv::Matx23d onto(cv::Rect cell, cv::Point2d pivot) const;
+};
+
+[[nodiscard]] Turn draw_turn(const AugmentSpec& augment, Random& random);
+
+/// Changes brightness, contrast, saturation and hue in place, then blurs and adds noise.
 void jitter_colors(const AugmentSpec& augment, Random& random, cv::Mat pixels);
 
 }  // namespace maskwright

@@ -100,8 +100,15 @@ class ResNet : public Backbone {
     return fmt::format("timm/resnet{}.a1_in1k", std::max(depth_, 18));
   }
 
-  // First as torchvision and timm name them, then as transformers does.
   [[nodiscard]] std::vector<std::string> published_names(const std::string& name) const override {
+    std::vector<std::string> names = classifier_names(name);
+    if (!names.empty())
+      names.push_back("model.backbone.conv_encoder.model." + names[0]);  // DETR's.
+    return names;
+  }
+
+  // First as torchvision and timm name them, then as transformers does.
+  [[nodiscard]] std::vector<std::string> classifier_names(const std::string& name) const {
     static const std::regex pattern(
         R"((?:stem|stage(\d)\.(\d+)\.(?:shortcut|conv(\d)))\.(norm\.)?(\w+))");
     std::smatch parts;

@@ -70,6 +70,10 @@ Attention::Attention(int64_t channels, int64_t heads)
 }
 
 Tensor Attention::forward(const Tensor& x, const Tensor& residual) {
+  return proj->forward(attend(x), residual);
+}
+
+Tensor Attention::attend(const Tensor& x) {
   const Tensor all = qkv->forward(x);
   const int64_t images = x.size(0);
   // [3, N, heads, pixels, head width]
@@ -82,7 +86,7 @@ Tensor Attention::forward(const Tensor& x, const Tensor& residual) {
                            .transpose(1, 2)
                            .reshape({images, x.size(2), x.size(3), -1})
                            .permute({0, 3, 1, 2});
-  return proj->forward(recorded(Attend(*this, head_width_), {all}, mixed), residual);
+  return recorded(Attend(*this, head_width_), {all}, mixed);
 }
 
 }  // namespace maskwright

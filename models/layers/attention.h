@@ -13,6 +13,9 @@ class Attention : public torch::nn::Module {
   /// x: [N, C, H, W]. Returns proj(attention(x)) + residual.
   Tensor forward(const Tensor& x, const Tensor& residual = {});
 
+  /// attention(x), before `proj`.
+  Tensor attend(const Tensor& x);
+
   std::shared_ptr<Conv> qkv;  // All queries, then all keys, then all values, head by head.
   std::shared_ptr<Conv> proj;
 

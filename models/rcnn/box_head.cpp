@@ -61,8 +61,10 @@ class BoxHead : public RoiHead {
                              .nms_iou = static_cast<float>(limits.nms_iou),
                              .max_detections = limits.max_detections};
     std::ranges::copy(spec_.box_head.delta_weights, options.weights.begin());
-    const ops::ScoredBoxes found = blocks::detect({rois.boxes, rois.scores}, outputs.at("logits"),
-                                                  outputs.at("deltas"), options);
+    rois.class_logits.push_back(outputs.at("logits"));
+    const Tensor logits = blocks::vote(rois.class_logits);
+    const ops::ScoredBoxes found =
+        blocks::detect({rois.boxes, rois.scores}, logits, outputs.at("deltas"), options);
     rois = {found.boxes, found.labels, found.scores, rois.input_size};
     return {{"boxes", found.boxes}, {"scores", found.scores}, {"labels", found.labels}};
   }

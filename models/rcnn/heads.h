@@ -18,6 +18,22 @@ namespace maskwright {
 /// Output: `logits`, fp32 [N, R, M, M], each of its label. Target: `masks`, of that shape.
 [[nodiscard]] std::shared_ptr<RoiHead> make_mask_head(const ModelSpec& spec, int64_t class_count);
 
+// The heads that `model.heads` knows by name. docs/models.md lists their keys.
+[[nodiscard]] std::shared_ptr<RoiHead> make_cascade_stage(HeadSpec& keys);
+[[nodiscard]] std::shared_ptr<RoiHead> make_fine_masks(HeadSpec& keys);
+[[nodiscard]] std::shared_ptr<RoiHead> make_mask_scoring(HeadSpec& keys);
+
+/// A key that gives a layer's width or a side.
+[[nodiscard]] inline int size_key(HeadSpec& keys, const std::string& key, int fallback, int most) {
+  const int size = keys.integer(key, fallback);
+  if (size < 1 || size > most)
+    refuse("model.heads.{}.{}: got {}, want 1 to {}", keys.name(), key, size, most);
+  return size;
+}
+
+/// `Rois::masks` as a map [N * R, 1, M, M] for layers to read. No gradient passes back.
+[[nodiscard]] Tensor mask_map(const Rois& rois);
+
 /// The slots that count towards BatchNorm's statistics, as Conv takes them.
 [[nodiscard]] inline Tensor valid_rows(const Rois& rois) {
   return rois.valid.defined() ? rois.valid.flatten() : Tensor();

@@ -200,6 +200,36 @@ struct Propose : Op {
   ProposalOptions options;
 };
 
+struct MoveBoxes : Op {
+  MoveBoxes(const DeltaWeights& weights, std::array<int64_t, 2> input_size)
+      : weights(weights), input_size(input_size) {}
+
+  Values to_onnx(const OnnxStep& step) const override {
+    Builder& b = step.graph;
+    const auto [low, high] = halves(b, b.reshape(step.input(0), {-1, 4}));
+    const Value size = b.op("Sub", {high, low});
+    const Value centre = b.op("Add", {low, b.op("Mul", {size, b.scalar(0.5F)})});
+    const Value deltas = b.op("Div", {step.input(1), b.floats({weights.begin(), weights.end()})});
+    const auto [height, width] = input_size;
+    return {b.reshape(
+        decode(b, centre, size, deltas, static_cast<int>(height), static_cast<int>(width)).boxes,
+        step.output_shapes[0])};
+  }
+  Role role() const override { return Role::kDecision; }
+
+  DeltaWeights weights;
+  std::array<int64_t, 2> input_size;
+};
+
+struct Vote : Op {
+  Values to_onnx(const OnnxStep& step) const override {
+    Value sum = step.input(0);
+    for (size_t i = 1; i < step.inputs.size(); ++i) sum = step.op("Add", {sum, step.input(i)});
+    return {step.op("Div", {sum, step.number(static_cast<double>(step.inputs.size()))})};
+  }
+  Role role() const override { return Role::kDecision; }
+};
+
 struct Detect : Op {
   explicit Detect(const DetectionOptions& options) : options(options) {}
 
@@ -225,6 +255,28 @@ ops::ScoredBoxes blocks::propose(const ops::Anchors& anchors, const Tensor& logi
   record_op(std::make_shared<exporting::Propose>(anchors.levels, options), maps,
             {proposals.boxes, proposals.scores});
   return proposals;
+}
+
+Tensor blocks::move_boxes(const Tensor& boxes, const Tensor& deltas, const DeltaWeights& weights,
+                          std::array<int64_t, 2> input_size) {
+  const Tensor steps = deltas.detach().to(at::kFloat).view(boxes.sizes());
+  std::vector<Tensor> corners(4);
+  for (const int axis : {0, 1}) {
+    const Tensor low = boxes.select(2, axis);
+    const Tensor size = boxes.select(2, axis + 2) - low;
+    const Tensor centre = low + (steps.select(2, axis) / weights.at(axis) + 0.5) * size;
+    const Tensor reach =
+        (steps.select(2, axis + 2) / weights.at(axis + 2)).clamp_max(kMaxLogScale).exp() * size / 2;
+    corners[axis] = (centre - reach).clamp(0, input_size.at(1 - axis));
+    corners[axis + 2] = (centre + reach).clamp(0, input_size.at(1 - axis));
+  }
+  return recorded(exporting::MoveBoxes(weights, input_size), {boxes, deltas},
+                  at::stack(corners, 2).nan_to_num());
+}
+
+Tensor blocks::vote(const std::vector<Tensor>& logits) {
+  if (logits.size() == 1) return logits[0];
+  return recorded(exporting::Vote(), logits, at::stack(logits).mean(0, false, at::kFloat));
 }
 
 ops::ScoredBoxes blocks::detect(const ops::ScoredBoxes& proposals, const Tensor& logits,

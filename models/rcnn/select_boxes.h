@@ -19,6 +19,14 @@ namespace blocks {
 [[nodiscard]] ops::ScoredBoxes detect(const ops::ScoredBoxes& proposals, const Tensor& logits,
                                       const Tensor& deltas, const DetectionOptions& options);
 
+/// boxes: [N, R, 4]. deltas: [N * R, 4]. The result is clipped to an input of that height and
+/// width.
+[[nodiscard]] Tensor move_boxes(const Tensor& boxes, const Tensor& deltas,
+                                const DeltaWeights& weights, std::array<int64_t, 2> input_size);
+
+/// The fp32 mean of several heads' logits.
+[[nodiscard]] Tensor vote(const std::vector<Tensor>& logits);
+
 }  // namespace blocks
 
 /// Their ONNX forms, in FP32.

@@ -4,18 +4,10 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts.importer.files import InputError
+from scripts.importer.files import InputError, shared_table
 
-COCO_UNUSED_IDS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
-COCO_NAMES = (
-    "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,"
-    "stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,"
-    "backpack,umbrella,handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,"
-    "baseball glove,skateboard,surfboard,tennis racket,bottle,wine glass,cup,fork,knife,spoon,bowl,"
-    "banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,cake,chair,couch,"
-    "potted plant,bed,dining table,toilet,tv,laptop,mouse,remote,keyboard,cell phone,microwave,"
-    "oven,toaster,sink,refrigerator,book,clock,vase,scissors,teddy bear,hair drier,toothbrush"
-)
+COCO_NAMES = dict(enumerate(shared_table("kCocoClasses").replace("\n", "").split(","), 1))
+COCO_UNUSED_IDS = tuple(i for i, name in COCO_NAMES.items() if not name)
 
 
 @dataclass
@@ -25,8 +17,7 @@ class Category:
 
 
 def coco_classes() -> list[Category]:
-    ids = [i for i in range(1, 91) if i not in COCO_UNUSED_IDS]
-    return [Category(i, name) for i, name in zip(ids, COCO_NAMES.split(","), strict=True)]
+    return [Category(i, name) for i, name in COCO_NAMES.items() if name]
 
 
 def read_classes(file: Path) -> list[Category]:

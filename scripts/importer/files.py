@@ -17,6 +17,12 @@ class InputError(Exception):
     """A fault in what the user gave us: exit status 2."""
 
 
+def shared_table(name: str) -> str:
+    """One of the tables by which the library converts `model.pretrained: coco`."""
+    header = (Path(__file__).parents[2] / "core/hub/torchvision_tables.h").read_text()
+    return header.partition(f'{name} = R"table(\n')[2].partition('\n)table"')[0]
+
+
 class ArrayUnpickler(pickle.Unpickler):
     """Builds NumPy arrays and plain containers, and nothing else."""
 

@@ -1,42 +1,23 @@
 """torchvision's Mask R-CNN and Faster R-CNN, first and second version."""
 
-from scripts.importer.files import Weights
+import re
+from functools import partial
+
+from scripts.importer.files import Weights, shared_table
 from scripts.importer.layers import Model, Rule, anchor_options, rename
 
 NO_EPSILON = 1e-30  # Our spec wants one above 0, and fp32 loses this one beside any real variance.
 
 
-def part(place: int | str) -> str:
-    """A Conv2dNormActivation holds its convolution as 0 and its normalization as 1."""
-    return ".norm" if place == 1 else ""
+def filled(ours: str, *groups: int) -> str:
+    return re.sub(r"\{(\d)([+-]\d)?\}", lambda m: str(groups[int(m[1]) - 1] + int(m[2] or 0)), ours)
 
 
 def rules(box_convs: int) -> list[Rule]:
-    block = r"backbone\.body\.layer(\d)\.(\d+)\."
-    return [
-        (r"backbone\.body\.conv1", "backbone.stem"),
-        (r"backbone\.body\.bn1", "backbone.stem.norm"),
-        (block + r"conv(\d)", "backbone.stage{}.{}.conv{}"),
-        (block + r"bn(\d)", "backbone.stage{}.{}.conv{}.norm"),
-        (block + r"downsample\.(\d)", lambda s, b, p: f"backbone.stage{s}.{b}.shortcut{part(p)}"),
-        # Files from before torchvision 0.13 lack the last number, and name the heads otherwise.
-        (r"backbone\.fpn\.inner_blocks\.(\d)\.?(\d)?", lambda i, p: f"fpn.lateral{i + 2}{part(p)}"),
-        (r"backbone\.fpn\.layer_blocks\.(\d)\.?(\d)?", lambda i, p: f"fpn.output{i + 2}{part(p)}"),
-        (r"rpn\.head\.conv", "rpn.conv0"),
-        (r"rpn\.head\.conv\.(\d+)\.0", "rpn.conv{}"),
-        (r"rpn\.head\.cls_logits", "rpn.objectness"),
-        (r"rpn\.head\.bbox_pred", "rpn.deltas"),
-        (r"roi_heads\.box_head\.fc([67])", lambda i: f"box_head.fc{i - 6}"),
-        (r"roi_heads\.box_head\.(\d+)\.(\d)", lambda i, p: f"box_head.conv{i}{part(p)}"),
-        # After the convolutions comes a Flatten, and after each linear layer a ReLU.
-        (r"roi_heads\.box_head\.(\d+)", lambda i: f"box_head.fc{(i - box_convs) // 2}"),
-        (r"roi_heads\.box_predictor\.cls_score", "box_head.classes"),
-        (r"roi_heads\.box_predictor\.bbox_pred", "box_head.deltas"),
-        (r"roi_heads\.mask_head\.mask_fcn(\d+)", lambda i: f"mask_head.conv{i - 1}"),
-        (r"roi_heads\.mask_head\.(\d+)\.(\d)", lambda i, p: f"mask_head.conv{i}{part(p)}"),
-        (r"roi_heads\.mask_predictor\.conv5_mask", "mask_head.upsample"),
-        (r"roi_heads\.mask_predictor\.mask_fcn_logits", "mask_head.logits"),
-    ]
+    # After any number of convolutions comes a Flatten, and after each linear layer a ReLU.
+    linear: Rule = (r"roi_heads\.box_head\.(\d+)", lambda i: f"box_head.fc{(i - box_convs) // 2}")
+    lines = [line.split() for line in shared_table("kTorchvisionLayers").splitlines()]
+    return [linear, *((pattern, partial(filled, ours)) for pattern, ours in lines)]
 
 
 def convert(weights: Weights) -> Model:

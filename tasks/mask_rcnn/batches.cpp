@@ -1,3 +1,5 @@
+#include <opencv2/imgproc.hpp>
+
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -10,6 +12,9 @@ namespace maskwright {
 namespace {
 
 bool pastes(const Spec& spec) { return spec.data.augment.copy_paste.value_or(0) > 0; }
+
+/// Whether a sample may hold the objects of several images.
+bool mixes(const Spec& spec) { return pastes(spec) || spec.data.augment.mosaic > 0; }
 
 /// The most that one sample of the image holds. `amount` gives an object's.
 template <typename Amount>
@@ -28,7 +33,7 @@ int64_t count_object_slots(const Spec& spec, const Dataset& dataset) {
   int64_t most = 1;
   for (const ImageRecord& image : dataset.images)
     most = std::max(most, most_in_a_sample(spec, dataset, image, [](const Object&) { return 1; }));
-  return ((pastes(spec) ? 2 : 1) * most + kStep - 1) / kStep * kStep;
+  return ((mixes(spec) ? 2 : 1) * most + kStep - 1) / kStep * kStep;
 }
 
 /// Enough for nearly every batch, since each other capacity costs the trainer a CUDA graph.
@@ -36,15 +41,16 @@ uint64_t estimate_word_capacity(const Spec& spec, const Dataset& dataset, int ba
   constexpr uint64_t kLeast = 1 << 16;
   if (!spec.model.include_mask) return kLeast;
   // An occluded object becomes runs: two or so for each column of the canvas that it spans.
-  const uint64_t occlusion = pastes(spec) ? input_size(spec).width / 2 : 0;
+  const AugmentSpec& augment = spec.data.augment;
+  const bool redraws = mixes(spec) || augment.quarter_turn > 0 || augment.rotation > 0;
+  const uint64_t occlusion = redraws ? input_size(spec).width / 2 : 0;
   uint64_t total = 0;
   uint64_t most = 0;
   for (const ImageRecord& image : dataset.images) {
     const uint64_t words = most_in_a_sample(spec, dataset, image, [&](const Object& object) {
-      return object.crowd
-                 ? 0
-                 : static_cast<int64_t>(object.outline.words * uint64_t{pastes(spec) ? 2U : 1U} +
-                                        occlusion);
+      return object.crowd ? 0
+                          : static_cast<int64_t>(
+                                object.outline.words * uint64_t{mixes(spec) ? 2U : 1U} + occlusion);
     });
     total += words;
     most = std::max(most, words);
@@ -69,12 +75,13 @@ class ObjectFiller : public BatchFiller {
   void fill(Draft& draft, int entry, const Picture& picture, Random& random,
             ImageCache& cache) const override {
     const cv::Mat canvas = image_view(draft.batch.arrays.at("images"), entry);
-    const View view = draw_view(spec_, picture.pixels.size(), canvas.size(), random);
-    paint_view(picture.pixels, view, spec_.data.interpolation, canvas);
     Instances& instances = draft.instances[entry];
-    instances = view_objects(dataset_, dataset_.images[picture.image], view, canvas.size(),
-                             spec_.data.skip_crowd);
-    jitter_colors(spec_.data.augment, random, canvas(view.visible));
+    const std::optional<double>& mosaic = spec_.data.augment.mosaic;
+    const bool joins = mosaic > 0 && random.chance(*mosaic);
+    if (joins) instances = paint_mosaic(draft, picture, random, canvas, cache);
+    // No object may be painted and not labelled, so a mosaic that is too full gives way.
+    if (!joins || std::ssize(instances) > object_slots_ / (pastes(spec_) ? 2 : 1))
+      instances = paint(picture, random, canvas, {{}, canvas.size()});
     if (random.chance(spec_.data.augment.copy_paste.value_or(0))) {
       paste_from_another_image(draft, random, instances, canvas, cache);
     }
@@ -126,11 +133,55 @@ class ObjectFiller : public BatchFiller {
   }
 
  private:
+  /// Writes all of `cell`.
+  Instances paint(const Picture& picture, Random& random, const cv::Mat& canvas,
+                  cv::Rect cell) const {
+    const Turn turn = draw_turn(spec_.data.augment, random);
+    const bool turned = turn.quarters > 0 || turn.degrees != 0;
+    const bool direct = !turned && cell.size() == canvas.size();
+    const cv::Mat upright = direct ? canvas : cv::Mat(turn.upright(cell.size()), canvas.type());
+    const View view = draw_view(spec_, picture.pixels.size(), upright.size(), random);
+    paint_view(picture.pixels, view, spec_.data.interpolation, upright);
+    Instances instances = view_objects(dataset_, dataset_.images[picture.image], view,
+                                       upright.size(), spec_.data.skip_crowd);
+    jitter_colors(spec_.data.augment, random, upright(view.visible));
+    if (direct) return instances;
+
+    const cv::Point2d pivot = cv::Point2d(view.visible.tl() + view.visible.br()) / 2;
+    if (turned) {
+      cv::warpAffine(upright, canvas(cell), between_centres(turn.onto({{}, cell.size()}, pivot)),
+                     cell.size(), turn.degrees != 0 ? cv::INTER_LINEAR : cv::INTER_NEAREST);
+    } else {
+      upright.copyTo(canvas(cell));
+    }
+    return move_instances(std::move(instances), upright.size(), turn.onto(cell, pivot), cell,
+                          canvas.size());
+  }
+
+  /// Crops of this image and three more, each at the scale that it would have alone.
+  Instances paint_mosaic(const Draft& draft, const Picture& first, Random& random,
+                         const cv::Mat& canvas, ImageCache& cache) const {
+    const auto cut = [&](int side) { return static_cast<int>(side * random.uniform(0.3, 0.7)); };
+    const cv::Point cross{cut(canvas.cols), cut(canvas.rows)};
+    Instances all;
+    for (const cv::Point corner : {cv::Point(), cv::Point(canvas.cols, 0),
+                                   cv::Point(0, canvas.rows), cv::Point(canvas.size())}) {
+      const Picture picture = corner == cv::Point()
+                                  ? first
+                                  : cache.get(draw_donor(draft, random), draft.bucket->images);
+      std::ranges::move(paint(picture, random, canvas, {corner, cross}), std::back_inserter(all));
+    }
+    return all;
+  }
+
+  static int draw_donor(const Draft& draft, Random& random) {
+    const std::vector<int>& donors = draft.donors.empty() ? draft.bucket->images : draft.donors;
+    return donors[random.below(donors.size())];
+  }
+
   void paste_from_another_image(const Draft& draft, Random& random, Instances& instances,
                                 const cv::Mat& canvas, ImageCache& cache) const {
-    const std::vector<int>& all = draft.bucket->images;
-    const std::vector<int>& donors = draft.donors.empty() ? all : draft.donors;
-    const int donor = donors[random.below(donors.size())];
+    const int donor = draw_donor(draft, random);
     const ImageRecord& record = dataset_.images[donor];
     const View view = draw_view(spec_, record.size(), canvas.size(), random);
     Instances pasted = view_objects(dataset_, record, view, canvas.size(), true);
@@ -142,7 +193,7 @@ class ObjectFiller : public BatchFiller {
       std::swap(pasted[i], pasted[i + random.below(pasted.size() - i)]);
     pasted.resize(count);
 
-    const Picture picture = cache.get(donor, all);
+    const Picture picture = cache.get(donor, draft.bucket->images);
     if (picture.image != donor) return;
     thread_local cv::Mat source;
     source.create(canvas.size(), canvas.type());

@@ -53,7 +53,10 @@ class Export : public TaskExport {
       const Shaped planes = take("masks");
       masks.shape[3] = planes.shape[2];
       masks.shape[4] = planes.shape[3];
-      masks.value = b.reshape(planes.value, masks.shape);
+      masks.value = b.reshape(planes.value,
+                              {images, count, planes.shape[1], planes.shape[2], planes.shape[3]});
+      // Fine masks have one plane, whatever the class.
+      if (planes.shape[1] == 1) masks.value = b.op("Expand", {masks.value, b.ints(masks.shape)});
     } else {
       // The parser insists on masks. One positive logit makes each the whole box.
       masks.value =

@@ -26,6 +26,7 @@ Evaluation summarize(CocoScores scores, const Classes& classes) {
   };
   add(scores.boxes, "");
   if (scores.masks) add(*scores.masks, "mask_");
+  if (scores.boundaries) add(*scores.boundaries, "boundary_");
   evaluation.scores = std::move(scores);
   return evaluation;
 }

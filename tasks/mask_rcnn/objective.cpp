@@ -5,6 +5,7 @@
 #include <maskwright/core/ops/execution.h>
 #include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/losses/detection.h>
+#include <maskwright/models/blocks.h>
 #include <maskwright/models/rcnn/rpn.h>
 #include <maskwright/tasks/mask_rcnn/objective.h>
 #include <maskwright/tasks/mask_rcnn/packing.h>
@@ -32,9 +33,9 @@ Rois rois_for(const RoiHead& head, const ops::Samples& samples, const ModelSpec&
 }
 
 /// A box without area is not pooled.
-ops::Windows windows_for(const MaskRcnn& model, const RoiHead& head, const Rois& rois) {
+Tensor boxes_to_pool(const RoiHead& head, const Rois& rois) {
   const bool all = head.stage() == RoiHead::Stage::kProposals;
-  return model.windows(all ? rois.boxes : rois.boxes * rois.valid.unsqueeze(2), head.pool_size());
+  return all ? rois.boxes : rois.boxes * rois.valid.unsqueeze(2);
 }
 
 /// Everything that reads the pyramid is pooled at once, so that one kernel makes its whole
@@ -51,11 +52,86 @@ std::vector<Tensor> pool_all(const std::vector<Tensor>& levels,
 }
 
 // BatchNorm and QAT keep statistics, which rehearsals would move; a teacher needs the outputs.
-bool can_pack(const RoiHead& head, const TrainStep& step, const MaskRcnn* teacher) {
-  return !head.sole_loss().empty() && head.stage() == RoiHead::Stage::kObjects &&
-         step.batch.contains(kLossGradient) && execution().fused &&
-         ops::can_choose(step.model.device()) && teacher == nullptr && head.buffers().empty();
+bool can_pack(const HeadChain& chain, const TrainStep& step, const MaskRcnn* teacher) {
+  const auto suits = [](const HeadChain::Link& link) {
+    const RoiHead& head = *link.head;
+    return !head.sole_loss().empty() && head.stage() != RoiHead::Stage::kProposals &&
+           head.buffers().empty();
+  };
+  return std::ranges::all_of(chain.links, suits) && step.batch.contains(kLossGradient) &&
+         execution().fused && ops::can_choose(step.model.device()) && teacher == nullptr;
 }
+
+/// Runs the heads of one stage of the cascade, which are all heads where there is none.
+class Stage {
+ public:
+  Stage(MaskRcnn& model, TrainStep& step, const Tensor& pixels, const MaskRcnn* teacher)
+      : model_(model), step_(step), pixels_(pixels), teacher_(teacher) {}
+
+  void add(const std::string& name, RoiHead& head, const ops::Samples& samples) {
+    const bool follows = head.stage() == RoiHead::Stage::kMasks;
+    HeadStep own;
+    own.rois =
+        follows ? chains_.back().links[0].step.rois : rois_for(head, samples, model_.spec.model);
+    own.rois.input_size = {pixels_.size(2), pixels_.size(3)};
+    own.targets = head.targets(own.rois, step_.batch);
+    if (auto valid = own.targets.extract("valid"); valid && !follows)
+      own.rois.valid = valid.mapped();
+    if (!follows) chains_.emplace_back();
+    chains_.back().links.push_back({name, &head, 0, std::move(own)});
+  }
+
+  /// Pools for all heads and for `others`, whose results it returns.
+  std::vector<Tensor> pool(const std::vector<ops::Windows>& others) {
+    std::vector<ops::Windows> windows;
+    for (HeadChain& chain : chains_) plan(chain, windows);
+    windows.insert(windows.end(), others.begin(), others.end());
+    const std::vector<Tensor> pooled = pool_all(step_.features, windows);
+    auto next = pooled.begin();
+    for (HeadChain& chain : chains_) {
+      for (Tensor& input : chain.pooled) input = input.defined() ? input : *next++;
+    }
+    return {next, pooled.end()};
+  }
+
+  void run() {
+    for (HeadChain& chain : std::exchange(chains_, {})) {
+      add_losses(step_.losses,
+                 chain.packing.rows.defined() ? packed_losses(chain, step_.batch.at(kLossGradient))
+                                              : chain_losses(chain),
+                 chain.links[0].name);
+      for (HeadChain::Link& link : chain.links) step_.heads[link.name] = std::move(link.step);
+    }
+  }
+
+ private:
+  /// Pools from the heads' own maps, and leaves an undefined place for each of `windows` it adds.
+  void plan(HeadChain& chain, std::vector<ops::Windows>& windows) const {
+    const HeadChain::Link& leader = chain.links[0];
+    if (can_pack(chain, step_, teacher_)) chain.packing = pack(leader.step.rois.valid);
+    const Tensor boxes = boxes_to_pool(*leader.head, leader.step.rois);
+    std::map<int, size_t> by_size;
+    for (HeadChain::Link& link : chain.links) {
+      const int size = link.head->pool_size();
+      const Tensor map = link.head->own_map(pixels_, step_.features[0]);
+      link.input = map.defined() ? chain.pooled.size()
+                                 : by_size.try_emplace(size, chain.pooled.size()).first->second;
+      if (link.input < chain.pooled.size()) continue;
+      ops::Windows own = map.defined()
+                             ? ops::box_windows(boxes, 1, model_.pooling(size, map, pixels_))
+                             : model_.windows(boxes, size);
+      own.rows = chain.packing.rows;
+      chain.pooled.push_back(map.defined() ? ops::pool({map}, {own})[0] : Tensor());
+      if (!map.defined()) windows.push_back(own);
+    }
+  }
+
+  MaskRcnn& model_;
+  TrainStep& step_;
+  const Tensor& pixels_;
+  const MaskRcnn* teacher_;
+  std::vector<HeadChain> chains_;
+};
 
 Rpn::Outputs pick(const Rpn::Outputs& all, const Tensor& indices) {
   const Tensor picked = indices.clamp_min(0);
@@ -70,9 +146,10 @@ Tensor distillation_loss(const MaskRcnn& model, const TrainStep& step, MaskRcnn&
     const torch::NoGradGuard no_gradient;
     const std::vector<Tensor> levels = teacher.features(step.batch.at("images"));
     for (const auto& [name, head] : teacher.heads) {
-      if (!step.heads.contains(name)) continue;
+      if (!step.heads.contains(name) || head->stage() == RoiHead::Stage::kMasks) continue;
       const Rois& rois = step.heads.at(name).rois;
-      taught[name] = head->forward(ops::pool(levels, {windows_for(teacher, *head, rois)})[0], rois);
+      const ops::Windows windows = teacher.windows(boxes_to_pool(*head, rois), head->pool_size());
+      taught[name] = head->forward(ops::pool(levels, {windows})[0], rois);
     }
   }
   Tensor total;
@@ -91,7 +168,8 @@ TrainStep mask_rcnn_pass(MaskRcnn& model, const Tensors& batch, MaskRcnn* teache
   const ModelSpec& spec = model.spec.model;
   const Tensor& images = batch.at("images");
   const ops::Objects objects{batch.at("boxes"), batch.at("labels"), batch.at("keys")};
-  TrainStep step{model, batch, model.features(images)};
+  const Tensor pixels = blocks::normalize(images, spec);
+  TrainStep step{model, batch, model.pyramid(pixels)};
   const ops::Anchors anchors = model.anchors(step.features);
 
   // The RPN's loss touches a few hundred anchors. Where it can, the head runs on all of them for
@@ -106,43 +184,30 @@ TrainStep mask_rcnn_pass(MaskRcnn& model, const Tensors& batch, MaskRcnn* teache
         dense = model.rpn->forward(step.features);
       });
   const Tensor proposals = model.rpn->propose(anchors, dense, images.size(1), images.size(2)).boxes;
-  const ops::Samples samples = sample_rois(proposals, objects, spec, model.delta_weights());
+  ops::Samples samples = sample_rois(proposals, objects, spec, model.delta_weights());
 
-  std::vector<ops::Windows> windows;
-  std::vector<Packing> packings;
+  Stage stage(model, step, pixels, teacher);
   for (const auto& [name, head] : model.heads) {
-    HeadStep& own = step.heads[name];
-    own.rois = rois_for(*head, samples, spec);
-    own.targets = head->targets(own.rois, batch);
-    if (auto valid = own.targets.extract("valid")) own.rois.valid = valid.mapped();
-    packings.push_back(can_pack(*head, step, teacher) ? pack(own.rois.valid) : Packing());
-    windows.push_back(windows_for(model, *head, own.rois));
-    windows.back().rows = packings.back().rows;
+    stage.add(name, *head, samples);
+    if (head->later_iou() <= 0) continue;
+    stage.pool({});
+    stage.run();
+    Rois moved = step.heads[name].rois;
+    head->conclude(step.heads[name].outputs, moved);
+    samples = match_rois(moved.boxes * moved.valid.unsqueeze(2), objects, spec,
+                         model.delta_weights(), head->later_iou());
   }
-  if (sparse) windows.push_back(ops::anchor_windows(anchors, chosen.indices, kRpnWindow));
-  const std::vector<Tensor> pooled = pool_all(step.features, windows);
+  std::vector<ops::Windows> around_anchors;
+  if (sparse) around_anchors.push_back(ops::anchor_windows(anchors, chosen.indices, kRpnWindow));
+  const std::vector<Tensor> pooled = stage.pool(around_anchors);
 
   const Rpn::Outputs rpn = sparse ? model.rpn->forward_windows(pooled.back(), chosen.indices)
                                   : pick(dense, chosen.indices);
   step.heads["rpn"] = {
       {{"logits", rpn.logits}, {"deltas", rpn.deltas}},
       {{"indices", chosen.indices}, {"labels", chosen.labels}, {"deltas", chosen.target_deltas}}};
-  step.losses = rpn_losses(rpn.logits, rpn.deltas, chosen, spec.rpn);
-  for (size_t i = 0; i < model.heads.size(); ++i) {
-    const auto& [name, head] = model.heads[i];
-    HeadStep& own = step.heads[name];
-    Tensors losses;
-    if (packings[i].rows.defined()) {
-      losses[head->sole_loss()] =
-          packed_loss(*head, pooled[i], packings[i], own, batch.at(kLossGradient));
-    } else {
-      own.outputs = head->forward(pooled[i], own.rois);
-      losses = head->losses(own.outputs, own.targets, own.rois);
-    }
-    step.losses.merge(losses);
-    if (!losses.empty())
-      refuse("{} has a loss `{}`, but that name is taken", name, losses.begin()->first);
-  }
+  add_losses(step.losses, rpn_losses(rpn.logits, rpn.deltas, chosen, spec.rpn), "rpn");
+  stage.run();
   if (teacher != nullptr)
     step.losses["distill"] =
         distillation_loss(model, step, *teacher) * model.spec.train.distill.weight;

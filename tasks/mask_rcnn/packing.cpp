@@ -1,3 +1,4 @@
+#include <maskwright/core/log.h>
 #include <maskwright/core/ops/differentiable.h>
 #include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/tasks/mask_rcnn/packing.h>
@@ -16,11 +17,28 @@ Packing pack(const Tensor& valid) {
           at::empty_like(slots).scatter_(0, slots, at::arange(slots.size(0), slots.options()))};
 }
 
-Tensor packed_loss(RoiHead& head, const Tensor& pooled, const Packing& packing,
-                   const HeadStep& step, const Tensor& loss_gradient) {
-  const int64_t rows = pooled.size(0);
+void add_losses(Tensors& losses, Tensors more, const std::string& head) {
+  losses.merge(more);
+  if (!more.empty())
+    refuse("{} has a loss `{}`, but that name is taken", head, more.begin()->first);
+}
+
+Tensors chain_losses(HeadChain& chain) {
+  Tensors losses;
+  Tensor masks;
+  for (auto& [name, head, input, step] : chain.links) {
+    step.rois.masks = masks;
+    step.outputs = head->forward(chain.pooled[input], step.rois);
+    add_losses(losses, head->losses(step.outputs, step.targets, step.rois), name);
+    if (step.outputs.contains("logits")) masks = step.outputs["logits"];
+  }
+  return losses;
+}
+
+Tensors packed_losses(const HeadChain& chain, const Tensor& loss_gradient) {
+  const int64_t rows = chain.pooled[0].size(0);
   const int64_t rows_a_case = (rows + kCases - 1) / kCases;
-  const Tensor used = step.rois.valid.sum(at::kInt);
+  const Tensor used = chain.links[0].step.rois.valid.sum(at::kInt);
   const Tensor choice = (used - 1).clamp_min(0).floor_divide(rows_a_case);
 
   // A case cannot hold a sum over the ranks, so it takes this rank's mean, to be weighed by this.
@@ -30,38 +48,56 @@ Tensor packed_loss(RoiHead& head, const Tensor& pooled, const Packing& packing,
   const ExecutionScope scope(alone);
 
   const Tensor gradient_of_mean = share * loss_gradient;
-  Tensor mean = at::empty_like(share);
-  const Tensor gradient = at::empty_like(pooled);
+  const Tensor means = at::empty({std::ssize(chain.links)}, share.options());
+  ops::TensorVector gradients;
+  for (const Tensor& pooled : chain.pooled) gradients.push_back(at::empty_like(pooled));
   const auto cases = static_cast<int>((rows + rows_a_case - 1) / rows_a_case);
   ops::run_one_of(choice, cases, [&](int index, bool rehearsal) {
     const int64_t count = std::min(rows, (index + 1) * rows_a_case);
     const auto first = [&](const Tensor& all) { return all.narrow(0, 0, count); };
-    const Tensor x = first(pooled.detach()).requires_grad_();
     const auto in_use = [&](Tensor& slots) {
       if (slots.defined())
-        slots = slots.flatten(0, 1).index_select(0, first(packing.slots)).unsqueeze(0);
+        slots = slots.flatten(0, 1).index_select(0, first(chain.packing.slots)).unsqueeze(0);
     };
-    auto [outputs, targets, rois] = step;
-    for (auto& entry : targets) in_use(entry.second);
-    for (Tensor* field : {&rois.boxes, &rois.labels, &rois.valid, &rois.objects, &rois.target_boxes,
-                          &rois.target_deltas})
-      in_use(*field);
-    const Tensor loss = head.losses(head.forward(x, rois), targets, rois).at(head.sole_loss());
-    loss.backward(rehearsal ? at::zeros_like(loss) : gradient_of_mean);
+    HeadChain part = chain;
+    for (Tensor& pooled : part.pooled) pooled = first(pooled.detach()).requires_grad_();
+    for (HeadChain::Link& link : part.links) {
+      for (auto& entry : link.step.targets) in_use(entry.second);
+      Rois& rois = link.step.rois;
+      if (&link != part.links.data()) {
+        rois = part.links[0].step.rois;
+        continue;
+      }
+      for (Tensor* field : {&rois.boxes, &rois.labels, &rois.valid, &rois.objects,
+                            &rois.target_boxes, &rois.target_deltas})
+        in_use(*field);
+    }
+    const Tensors named = chain_losses(part);
+    std::vector<Tensor> each;
+    for (const HeadChain::Link& link : part.links) each.push_back(named.at(link.head->sole_loss()));
+    const Tensor losses = at::stack(each);
+    losses.backward(rehearsal ? at::zeros_like(losses) : gradient_of_mean.expand_as(losses));
     if (rehearsal) return;
-    mean.copy_(loss.detach());
-    first(gradient).copy_(x.grad());
+    means.copy_(losses.detach());
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      const Tensor& gradient = part.pooled[i].grad();
+      gradient.defined() ? first(gradients[i]).copy_(gradient) : first(gradients[i]).zero_();
+    }
   });
 
-  return ops::differentiable(
-      {pooled},
+  const Tensor all = ops::differentiable(
+      chain.pooled,
       [&](ops::TensorVector& saved) {
-        saved = {gradient};
-        return ops::TensorVector{mean * share};
+        saved = gradients;
+        return ops::TensorVector{means * share};
       },
       [](const ops::TensorVector& saved, const ops::TensorVector& /*gradients*/) {
         return saved;
       })[0];
+  Tensors losses;
+  for (int64_t i = 0; const HeadChain::Link& link : chain.links)
+    losses[link.head->sole_loss()] = all[i++];
+  return losses;
 }
 
 }  // namespace maskwright

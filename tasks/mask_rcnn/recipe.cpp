@@ -1,10 +1,12 @@
+
 #include <algorithm>
 #include <cmath>
 
 #include <maskwright/tasks/mask_rcnn/fit_anchors.h>
+#include <maskwright/tasks/mask_rcnn/limits.h>
+#include <maskwright/tasks/mask_rcnn/presets.h>
 #include <maskwright/train/run/quantile.h>
 #include <maskwright/train/run/task_recipe.h>
-#include <maskwright/tasks/mask_rcnn/limits.h>
 
 namespace maskwright {
 
@@ -44,7 +46,7 @@ double repeat_threshold_for(const Dataset& set) {
 }
 
 class Recipe : public TaskRecipe {
-  Numbers numbers() const override {
+  Numbers numbers(const Spec& spec) const override {
     return {.gpu_size = {832, 1344},
             .cpu_size = {256, 384},
             .size_quantile = 0.9,
@@ -53,7 +55,12 @@ class Recipe : public TaskRecipe {
             .scale_jitter = {0.6, 1.4},
             .color_jitter = 0.2,
             .copy_paste = 0,
-            .freeze = true};
+            .freeze = true,
+            .length = preset_length(spec)};
+  }
+
+  void apply_preset(Spec& spec, std::optional<bool> gpu) const override {
+    fill_from_preset(spec, gpu);
   }
 
   double zoom(const Dataset& set) const override { return zoom_for_small_objects(set); }
@@ -61,6 +68,7 @@ class Recipe : public TaskRecipe {
   void fit(Spec& spec, const Dataset& set) const override {
     if (!spec.data.repeat_threshold) spec.data.repeat_threshold = repeat_threshold_for(set);
     spec.model.anchors = fit_anchors(spec, set);
+    augment_for_preset(spec, set);
   }
 
   void raise_limits(Spec& spec, const Dataset& set,

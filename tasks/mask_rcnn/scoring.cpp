@@ -132,6 +132,7 @@ class Scoring : public TaskScoring {
     for (const std::string name : kApNames) {
       names.push_back(name);
       if (spec.model.include_mask) names.push_back("mask_" + name);
+      if (spec.model.include_mask && spec.evaluate.boundary) names.push_back("boundary_" + name);
     }
     return names;
   }

@@ -10,7 +10,7 @@ const TaskTraits& TaskTraits::mask_rcnn() {
                                  .size_step = 32,
                                  .fit = Fit::kPadCorner,
                                  .input_name = "Input",
-                                 .figure_rows = {"boxes", "masks"},
+                                 .figure_rows = {"boxes", "masks", "boundaries"},
                                  .figure_columns = 12};
   return traits;
 }

@@ -5,7 +5,7 @@ namespace maskwright {
 namespace {
 
 class Recipe : public TaskRecipe {
-  Numbers numbers() const override {
+  Numbers numbers(const Spec& /*spec*/) const override {
     return {.gpu_size = {512, 768},
             .cpu_size = {192, 256},
             .size_quantile = 0.5,

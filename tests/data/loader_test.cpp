@@ -95,6 +95,10 @@ void check_objects_lie_on_their_pixels(const Batch& batch, int64_t entry) {
 
 TEST_CASE_METHOD(Shapes, "boxes and masks follow the pixels through every augmentation") {
   augment_strongly();
+  AugmentSpec& augment = spec.data.augment;
+  if (GENERATE(false, true)) augment.quarter_turn = 0.75;
+  if (GENERATE(false, true)) augment.rotation = 180;
+  if (GENERATE(false, true)) augment.mosaic = 0.7;
   SECTION("polygons") {}
   SECTION("tiles") { spec.data.tiles = {.enabled = true, .scale = 1.2}; }
   SECTION("runs") {
@@ -207,6 +211,36 @@ TEST_CASE_METHOD(Shapes, "UNet's labels follow the pixels, and padding is ignore
     cv::erode(wrong, wrong, cv::Mat(), {-1, -1}, 1, cv::BORDER_CONSTANT, 0);
     REQUIRE(cv::countNonZero(wrong) == 0);
   }
+}
+
+TEST_CASE("hue keeps the greys, blur the mean, and noise stays within its deviation") {
+  const cv::Scalar colour(180, 90, 60);
+  double most_noise = 0;
+  double most_hue = 0;
+  double least_contrast = 255;
+  for (uint64_t seed = 0; seed < 30; ++seed) {
+    Random random{seed};
+    cv::Mat pixels(64, 64, CV_8UC3, colour);
+    pixels.row(0).setTo(cv::Scalar::all(100));
+    jitter_colors({.hue = 0.2}, random, pixels);
+    CHECK(cv::norm(cv::mean(pixels.row(0)), cv::Scalar(100, 100, 100)) == 0);
+    CHECK(cv::sum(cv::mean(pixels.row(1)))[0] == Approx(330).margin(2));
+    most_hue = std::max(most_hue, cv::norm(cv::mean(pixels.row(1)), colour));
+
+    cv::Mat bands(64, 64, CV_32FC(5));
+    bands.reshape(1).setTo(100);
+    jitter_colors({.noise = 0.04}, random, bands);
+    most_noise = std::max(most_noise, cv::norm(bands.reshape(1) - 100) / std::sqrt(64 * 64 * 5));
+
+    cv::Mat dot = cv::Mat::zeros(33, 33, CV_32F);
+    dot.at<float>(16, 16) = 255;
+    jitter_colors({.blur = 2}, random, dot);
+    CHECK(cv::sum(dot)[0] == Approx(255));
+    least_contrast = std::min<double>(least_contrast, dot.at<float>(16, 16));
+  }
+  CHECK(most_hue > 50);
+  CHECK((most_noise > 7 && most_noise < 0.04 * 255 * 1.03));
+  CHECK((least_contrast > 9 && least_contrast < 30));
 }
 
 TEST_CASE("colour jitter stays within its reach and keeps grey grey") {

@@ -99,9 +99,9 @@ def import_weights(file, *arguments):
     return checkpoint
 
 
-def probe(run, bin_dir, checkpoint, *overrides):
+def probe(run, bin_dir, checkpoint, *overrides, folder=None):
     """The tensors that tests/probes/mask_rcnn.cpp writes, by path and name."""
-    folder = checkpoint.parent
+    folder = folder or checkpoint.parent
     data = [f"data.train.annotations={folder / 'data.json'}", f"data.train.images={folder}"]
     run(
         bin_dir / "probe-mask-rcnn",

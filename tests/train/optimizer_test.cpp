@@ -62,6 +62,22 @@ TEST_CASE("the optimizer steps as LibTorch's do") {
   CHECK(distance(got.bias, wanted.bias) < 1e-4);
 }
 
+TEST_CASE("layer decay lowers each parameter's rate by its depth") {
+  for (const Placement& place : placements()) {
+    torch::nn::Module module;
+    for (const int depth : {2, 0, 1})
+      module.register_parameter(std::to_string(depth), at::zeros({300 * depth + 5}));
+    module.to(place.device);
+    const TrainSpec spec{.learning_rate = 1, .clip_norm = 0, .layer_decay = 0.5};
+    Optimizer optimizer(module, spec, false,
+                        [](const std::string& name) { return std::stoi(name); });
+    optimizer.gradients().fill_(1);
+    optimizer.step(at::zeros({}, optimizer.gradients().options()));
+    for (const auto& item : module.named_parameters())
+      CHECK((item.value() == -std::pow(0.5, std::stoi(item.key()))).all().item<bool>());
+  }
+}
+
 TEST_CASE("a step that is not finite changes nothing but the loss scale") {
   TrainSpec spec;
   spec.learning_rate = 0.1;

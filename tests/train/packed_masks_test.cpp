@@ -42,7 +42,10 @@ TEST_CASE("the packed mask loss is the dense one, however many slots are in use"
       const HeadStep step{.targets = {{"masks", masks}},
                           .rois = {.labels = labels, .valid = valid}};
       const Tensor loss =
-          packed ? packed_loss(head, x.index_select(0, packing.slots), packing, step, gradient)
+          packed ? packed_losses(
+                       {{{"mask", &head, 0, step}}, {x.index_select(0, packing.slots)}, packing},
+                       gradient)
+                       .at("mask")
                  : binary_loss(head.forward(x, step.rois).at("logits"), masks, valid) * kWeight;
       loss.backward(gradient);
       return Tensors{{"loss", loss.detach().view({1})},

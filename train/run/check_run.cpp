@@ -3,11 +3,11 @@
 #include <maskwright/core/text.h>
 #include <maskwright/data/check/summary.h>
 #include <maskwright/data/image/output.h>
+#include <maskwright/data/pixel_defaults.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/eval/report/contact_sheet.h>
 #include <maskwright/train/run/check_run.h>
 #include <maskwright/train/run/start.h>
-#include <maskwright/data/pixel_defaults.h>
 
 namespace maskwright {
 namespace {
@@ -47,7 +47,7 @@ std::filesystem::path write_samples(const Spec& spec, const DataCheck& found,
 
 int64_t check_run(const Spec& given, const Machine& machine, const std::filesystem::path& samples,
                   std::ostream& out) {
-  const Start start = start_of(given, /*may_download=*/false);
+  const Start start = start_of(given, machine, /*may_download=*/false);
   DataCheck found = check_data(start.spec, start.history);
   const bool can_train = found.train.has_examples();
   const Spec spec = can_train ? settle(start, given, machine, found) : start.spec;

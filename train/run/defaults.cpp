@@ -3,11 +3,11 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/data/loader.h>
+#include <maskwright/data/pixel_defaults.h>
 #include <maskwright/train/run/defaults.h>
 #include <maskwright/train/run/quantile.h>
-#include <maskwright/train/run/task_recipe.h>
 #include <maskwright/train/run/start.h>
-#include <maskwright/data/pixel_defaults.h>
+#include <maskwright/train/run/task_recipe.h>
 
 namespace maskwright {
 namespace {
@@ -30,6 +30,7 @@ constexpr double kScratchLengthFactor = 3;  // Without pretrained weights.
 constexpr double kScratchAdamFactor = 4;
 
 constexpr double kAdamWDecay = 0.05;
+constexpr double kLayerDecay = 0.8;  // For a pretrained transformer.
 constexpr double kSgdDecay = 1e-4;
 constexpr double kLargestAdamRate = 2e-3;  // A spec that gives a larger rate means SGD.
 constexpr double kWarmupShare = 0.05;
@@ -84,11 +85,13 @@ int batch_size_for(const Spec& spec, const Machine& machine) {
   return batch;
 }
 
-int64_t steps_for(const Spec& spec, const Dataset& set, const Machine& machine, double batch) {
+int64_t steps_for(const Spec& spec, const Dataset& set, const Machine& machine, double batch,
+                  double length) {
   const double epoch = steps_per_epoch(spec, set, machine.ranks);
   if (spec.train.epochs) return std::max<int64_t>(1, std::llround(*spec.train.epochs * epoch));
   double samples = std::max(kMinSamples, kSamplesFactor * std::pow(epoch * batch, kSamplesPower));
   if (spec.model.pretrained == "none") samples *= kScratchLengthFactor;
+  samples *= length;
   const int64_t steps = 100 * std::max<int64_t>(1, std::llround(samples / batch / 100));
   return machine.gpu ? steps : std::min(steps, kMaxCpuSteps);
 }
@@ -124,7 +127,12 @@ void choose_periods(TrainSpec& train) {
 }  // namespace
 
 Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) {
-  const TaskRecipe::Numbers recipe = task<TaskRecipe>(spec).numbers();
+  task<TaskRecipe>(spec).apply_preset(spec, std::nullopt);
+  return fill_autos(std::move(spec), train_set, machine);
+}
+
+Spec fill_autos(Spec spec, const Dataset& train_set, const Machine& machine) {
+  const TaskRecipe::Numbers recipe = task<TaskRecipe>(spec).numbers(spec);
   const bool pretrained = spec.model.pretrained != "none";
 
   DataSpec& data = spec.data;
@@ -145,7 +153,9 @@ Spec with_defaults(Spec spec, const Dataset& train_set, const Machine& machine) 
   TrainSpec& train = spec.train;
   choose(train.batch_size, batch_size_for(spec, machine));
   const double batch = static_cast<double>(*train.batch_size) * machine.ranks * train.accumulate;
-  if (!train.steps) train.steps = steps_for(spec, train_set, machine, batch);
+  if (!train.steps) train.steps = steps_for(spec, train_set, machine, batch, recipe.length);
+  if (pretrained && spec.model.backbone.starts_with("dinov2"))
+    choose(train.layer_decay, kLayerDecay);
   choose_optimizer(train, recipe, batch, pretrained);
   choose_periods(train);
   choose(spec.evaluate.batch_size, std::min(*train.batch_size, batch_size_for(spec, machine)));

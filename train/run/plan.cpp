@@ -5,13 +5,13 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/text.h>
+#include <maskwright/data/pixel_defaults.h>
+#include <maskwright/data/sets/sources.h>
 #include <maskwright/eval/evaluation.h>
 #include <maskwright/eval/task_scoring.h>
 #include <maskwright/train/run/inherit.h>
 #include <maskwright/train/run/plan.h>
 #include <maskwright/train/run/start.h>
-#include <maskwright/data/sets/sources.h>
-#include <maskwright/data/pixel_defaults.h>
 
 namespace maskwright {
 namespace {
@@ -19,7 +19,8 @@ namespace {
 /// Prints the new values under a heading, or nothing if there are none.
 void log_choices(const std::string& heading, std::vector<Difference> choices) {
   std::erase_if(choices, [](const Difference& choice) {
-    return choice.key == "data.trained_scale" || (choice.key == "data.pixel_range" && choice.new_value == "[]");
+    return choice.key == "data.trained_scale" ||
+           (choice.key == "data.pixel_range" && choice.new_value == "[]");
   });
   if (choices.empty()) return;
   std::string text = printable(heading) + ":";
@@ -65,11 +66,12 @@ void load_validation_data(Plan& plan) {
 }
 
 void plan_new_run(Plan& plan, const Spec& given, const Machine& machine) {
-  Start start = start_of(given, /*may_download=*/true);
+  Start start = start_of(given, machine, /*may_download=*/true);
   SplitHistory split = load_training_data(plan, start.spec, start.history);
   inherit_for_data(start, plan.train_set);
   const Spec& spec = start.spec;
-  log_choices("from " + given.model.pretrained, differences(given, spec));
+  log_choices(start.pretrained ? "from " + given.model.pretrained : "from the preset",
+              differences(given, spec));
 
   plan.spec = choose_for_data(start, plan.train_set, machine);
   load_validation_data(plan);
@@ -107,7 +109,7 @@ void plan_resumed_run(Plan& plan, const Spec& given, const Machine& machine) {
         "into another folder, with model.pretrained={}",
         plan.train_set.name, plan.folder.path.string(), plan.resumed->file.string());
   }
-  plan.spec = with_defaults(spec, plan.train_set, machine);
+  plan.spec = fill_autos(spec, plan.train_set, machine);
   // A run of release 0.1 has neither, and goes on reading images as it did.
   if (!saved.data.pixel_range) plan.spec.data.pixel_range.reset();
   if (!saved.data.trained_scale) plan.spec.data.trained_scale.reset();

@@ -4,15 +4,16 @@
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/task.h>
 #include <maskwright/core/unicode/forms.h>
+#include <maskwright/data/pixel_defaults.h>
 #include <maskwright/train/run/inherit.h>
 #include <maskwright/train/run/run_state.h>
 #include <maskwright/train/run/start.h>
 #include <maskwright/train/run/task_recipe.h>
-#include <maskwright/data/pixel_defaults.h>
 
 namespace maskwright {
 
-Start start_of(const Spec& given, bool may_download) {
+Start start_of(Spec given, const Machine& machine, bool may_download) {
+  task<TaskRecipe>(given).apply_preset(given, machine.gpu);
   const std::string& name = given.model.pretrained;
   if (name == "none" || name == "imagenet") return {given};
   if (std::error_code ignored; !may_download && !std::filesystem::exists(name, ignored))
@@ -54,7 +55,7 @@ Spec choose_for_data(const Start& start, const Dataset& train_set, const Machine
   Spec spec = start.spec;
   spec.data.trained_scale.reset();  // A spec that an earlier run saved has that run's.
   choose_pixels(spec, train_set, start.pretrained ? &start.pretrained->spec : nullptr);
-  spec = with_defaults(std::move(spec), train_set, machine);
+  spec = fill_autos(std::move(spec), train_set, machine);
   hint_at_tiles(spec, train_set);
   return spec;
 }

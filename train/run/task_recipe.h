@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <set>
 #include <string>
 
 #include <maskwright/core/task.h>
 #include <maskwright/data/dataset.h>
-#include <set>
 
 namespace maskwright {
 
@@ -27,9 +27,14 @@ class TaskRecipe {
     std::array<double, 2> scale_jitter;
     double color_jitter;
     double copy_paste;
-    bool freeze;  // Pretrained BatchNorm, stem and first stage.
+    bool freeze;        // Pretrained BatchNorm, stem and first stage.
+    double length = 1;  // A factor on the number of steps.
   };
-  [[nodiscard]] virtual Numbers numbers() const = 0;
+  [[nodiscard]] virtual Numbers numbers(const Spec& spec) const = 0;
+
+  /// Gives the keys that the spec leaves open the values of `model.preset`. With `gpu`, which tells
+  /// the machine, it first chooses a preset for a spec that says nothing of its model.
+  virtual void apply_preset(Spec& /*spec*/, std::optional<bool> /*gpu*/) const {}
 
   /// How much a GPU run enlarges the images, as far as `gpu_size` allows.
   [[nodiscard]] virtual double zoom(const Dataset& /*set*/) const { return 1; }

@@ -83,6 +83,7 @@ struct UpdateWeights {
   float* first_moment;
   float* second_moment;  // Null for SGD.
   float* average;        // May be null.
+  const float* rates;  // A factor on the rate for each SumSquares::kChannels weights; may be null.
 
   MASKWRIGHT_INLINE void item(int i) const {
     const StepScalars s = *scalars;
@@ -97,6 +98,8 @@ struct UpdateWeights {
 
     const float factor = s.gradient_factor * (roles[i] == kBias ? bias_gradient_scale : 1);
     const float regularized = roles[i] == kRegularized ? 1 : 0;
+    const float rate =
+        s.learning_rate * (rates != nullptr ? rates[offset / SumSquares::kChannels] : 1);
     each_lane([&](int lane) {
       const float sign = w[lane] == 0 ? 0 : copysignf(1, w[lane]);
       g[lane] = g[lane] * factor + regularized * (coupled_decay * w[lane] + l1 * sign);
@@ -109,7 +112,7 @@ struct UpdateWeights {
         direction =
             m[lane] / (s.first_correction * (sqrtf(v[lane] / s.second_correction) + epsilon));
       }
-      w[lane] -= s.learning_rate * (direction + regularized * decoupled_decay * w[lane]);
+      w[lane] -= rate * (direction + regularized * decoupled_decay * w[lane]);
       mean[lane] += s.average_rate * (w[lane] - mean[lane]);
     });
     store<float>(weights, offset, w);

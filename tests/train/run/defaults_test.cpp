@@ -2,6 +2,7 @@
 #include <maskwright/data/dataset.h>
 #include <maskwright/tests/support/catch.h>
 #include <maskwright/train/run/defaults.h>
+#include <maskwright/train/run/start.h>
 
 namespace maskwright {
 namespace {
@@ -22,6 +23,40 @@ Dataset uniform_set(int images, cv::Size size, cv::Size2d object = {100, 100}) {
 
 std::array<int, 2> chosen_size(const Dataset& set, const Machine& machine = {}) {
   return *with_defaults({}, set, machine).data.image_size;
+}
+
+TEST_CASE("only a spec that says nothing of its model gets a preset") {
+  const auto started = [](const std::vector<std::string>& overrides, bool gpu) {
+    Spec spec;
+    apply_overrides(spec, overrides);
+    return start_of(spec, {.gpu = gpu}, /*may_download=*/false).spec.model;
+  };
+  CHECK(started({}, true).preset == Preset::kBalanced);
+  CHECK(started({"train.steps=200", "model.detection.max_detections=300"}, false).preset ==
+        Preset::kFast);
+  for (const char* setting :
+       {"model.backbone=resnet50", "model.pretrained=imagenet", "model.mask_resolution=28",
+        "train.learning_rate=0.02", "model.preset=none", "task=unet"}) {
+    CAPTURE(setting);
+    const ModelSpec model = started({setting}, true);
+    CHECK((model.backbone == "resnet50" && model.pretrained == "imagenet" && model.heads.empty()));
+  }
+
+  const ModelSpec other = started({"model.preset=balanced", "model.backbone=resnet18"}, false);
+  CHECK((other.backbone == "resnet18" && other.pretrained == "imagenet" && !other.heads.empty()));
+  CHECK(started({"model.preset=accurate", "model.heads={}"}, true).heads.empty());
+  CHECK(started({"model.preset=fast", "model.fpn.channels=256"}, true).fpn.channels == 256);
+  CHECK_FALSE(started({"model.include_mask=false"}, true).heads.contains("fine_masks"));
+}
+
+TEST_CASE("a preset turns the images unless their objects have a direction") {
+  const auto turns = [](std::optional<Preset> preset, cv::Size2d object) {
+    return with_defaults({.model = {.preset = preset}}, uniform_set(50, {640, 480}, object), {})
+               .data.augment.quarter_turn > 0;
+  };
+  CHECK(turns(Preset::kBalanced, {100, 95}));
+  CHECK_FALSE(turns(Preset::kBalanced, {40, 100}));
+  CHECK_FALSE(turns({}, {100, 95}));
 }
 
 TEST_CASE("defaults leave nothing open, and keep what is given") {
@@ -79,7 +114,8 @@ TEST_CASE("limits follow dense images, unless the spec sets them") {
   CHECK(given.model.rois_per_image == 64);
 
   Spec tiled;
-  apply_overrides(tiled, {"data.tiles.enabled=true", "data.tiles.scale=1", "data.image_size=512,512"});
+  apply_overrides(tiled,
+                  {"data.tiles.enabled=true", "data.tiles.scale=1", "data.image_size=512,512"});
   tiled = with_defaults(tiled, dense, {});
   CHECK(tiled.model.detection.max_detections == 400);  // A tile holds 256.
   CHECK(tiled.evaluate.max_detections == 1550);
