@@ -14,7 +14,8 @@ void describe_check(CLI::App& app) {
     std::filesystem::path samples;
   };
   const auto flags = std::make_shared<Flags>();
-  app.description("Reads all the data of a folder or a spec and lists every fault. Trains nothing.");
+  app.description(
+      "Reads all the data of a folder or a spec and lists every fault. Trains nothing.");
   flags->input.add_options(app);
   app.add_option("-o,--samples", flags->samples,
                  "Where the picture of augmented samples goes; samples.jpg by default");

@@ -23,7 +23,8 @@ class RunInput {
 
   [[nodiscard]] Spec spec() const {
     if (has_labels()) return spec_for_labels(words_[0], {words_.begin() + 1, words_.end()}, file_);
-    if (file_.empty()) refuse("name a folder of labelled images or a label file, or a spec with -e");
+    if (file_.empty())
+      refuse("name a folder of labelled images or a label file, or a spec with -e");
     return load_spec(file_, words_);
   }
 

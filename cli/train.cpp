@@ -1,10 +1,10 @@
 #include <memory>
 #include <stdexcept>
 
+#include <maskwright/cli/run_input.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
 #include <maskwright/train/train.h>
-#include <maskwright/cli/run_input.h>
 
 namespace maskwright::cli {
 namespace {
@@ -26,12 +26,13 @@ void run_train(const Flags& flags) {
 
 void describe_train(CLI::App& app) {
   const auto flags = std::make_shared<Flags>();
-  app.description("Trains a model on a folder of labelled images or from a spec, or resumes its run.");
-flags->input.add_options(app);
+  app.description(
+      "Trains a model on a folder of labelled images or from a spec, or resumes its run.");
+  flags->input.add_options(app);
   app.add_option("-d,--run_dir", flags->options.run_dir, "The run's folder")->required();
   app.add_option("--gpus", flags->options.gpus, "Ranks to start on this machine")
       ->check(CLI::Range(1, 1024));
-  
+
   app.callback([flags] { run_train(*flags); });
 }
 

@@ -70,14 +70,16 @@ std::vector<int> find_classes(const Dataset& dataset, const Classes& others) {
   return find_matches(dataset.classes, others, uses_of(dataset));
 }
 
-void match_classes(Dataset& dataset, const Classes& model_classes, Faults& faults, bool refuse_new) {
+void match_classes(Dataset& dataset, const Classes& model_classes, Faults& faults,
+                   bool refuse_new) {
   const Classes& own = dataset.classes;
   if (own == model_classes) return;
   const std::vector<int64_t> uses = uses_of(dataset);
   const Indices matches = find_matches(own, model_classes, uses);
-  const bool leaves_out = !refuse_new && std::ranges::any_of(dataset.objects, [&](const Object& object) {
-    return matches[object.category] >= 0;
-  });
+  const bool leaves_out =
+      !refuse_new && std::ranges::any_of(dataset.objects, [&](const Object& object) {
+        return matches[object.category] >= 0;
+      });
 
   Classes matched = model_classes;
   std::vector<bool> is_own(matched.size());
@@ -89,9 +91,10 @@ void match_classes(Dataset& dataset, const Classes& model_classes, Faults& fault
       if (!is_nameless(own[i])) matched[matches[i]].name = own[i].name;
       is_own[matches[i]] = true;
     } else if (uses[i] > 0 && leaves_out) {
-      faults.warn("classes that the model lacks",
-                  "{}: \"{}\" is not among the model's classes ({}), so the scores leave out its {}",
-                  dataset.name, own[i].name, list_names(model_classes), count_of(uses[i], "object"));
+      faults.warn(
+          "classes that the model lacks",
+          "{}: \"{}\" is not among the model's classes ({}), so the scores leave out its {}",
+          dataset.name, own[i].name, list_names(model_classes), count_of(uses[i], "object"));
     } else if (uses[i] > 0) {
       faults.error("classes that the model lacks",
                    "{}: category {} (\"{}\") has {} objects, but is not among the model's classes "

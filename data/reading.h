@@ -35,7 +35,8 @@ void keep_images(Dataset& dataset, const std::vector<uint8_t>& keep);
 void match_classes(Dataset& dataset, const Classes& model_classes, Faults& faults,
                    bool refuse_new = true);
 
-/// For each of the data set's classes, the index in `others` that `match_classes` would take, or -1.
+/// For each of the data set's classes, the index in `others` that `match_classes` would take, or
+/// -1.
 [[nodiscard]] std::vector<int> find_classes(const Dataset& dataset, const Classes& others);
 
 /// The spec's origins, with the data set's labels and each of its images and masks.

@@ -2,11 +2,11 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 
 #include <maskwright/core/task.h>
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/faults.h>
-#include <span>
 
 namespace maskwright {
 

@@ -5,6 +5,7 @@
 
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
+#include <maskwright/data/check/objects.h>
 #include <maskwright/data/formats/coco.h>
 #include <maskwright/data/ids.h>
 #include <maskwright/data/json/values.h>
@@ -13,7 +14,6 @@
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/results.h>
 #include <maskwright/eval/results_names.h>
-#include <maskwright/data/check/objects.h>
 
 namespace maskwright {
 namespace {

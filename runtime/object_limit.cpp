@@ -7,16 +7,18 @@
 namespace maskwright {
 
 ObjectLimit object_limit(const ModelSpec& model) {
-  return std::ranges::min({ObjectLimit{"model.detection.max_detections", model.detection.max_detections},
-                           {"model.detection.pre_nms_top_k", model.detection.pre_nms_top_k},
-                           {"model.rpn.test_post_nms_top_k", model.rpn.test_post_nms_top_k}},
-                          {}, &ObjectLimit::value);
+  return std::ranges::min(
+      {ObjectLimit{"model.detection.max_detections", model.detection.max_detections},
+       {"model.detection.pre_nms_top_k", model.detection.pre_nms_top_k},
+       {"model.rpn.test_post_nms_top_k", model.rpn.test_post_nms_top_k}},
+      {}, &ObjectLimit::value);
 }
 
 void LimitWatch::add(size_t image, const Arrays& outputs, int64_t n) {
   const auto scores = outputs.find("scores");
   if (scores == outputs.end() || scores->second.shape.at(1) < limit_.value) return;
-  const float last = scores->second.as<const float>()[n * scores->second.shape[1] + limit_.value - 1];
+  const float last =
+      scores->second.as<const float>()[n * scores->second.shape[1] + limit_.value - 1];
   if (last <= 0) return;
   const std::lock_guard lock(mutex_);
   weakest_[image] = std::max(weakest_[image], last);
@@ -31,9 +33,9 @@ void LimitWatch::log(size_t images, const std::function<std::string(size_t)>& na
     static std::atomic_flag said;
     if (score < kLikely || said.test_and_set()) return;
   }
-  const std::string reached = fmt::format(
-      "{} of {} reached the limit of {} ({})", weakest_.size(),
-      count_of(static_cast<int64_t>(images), "image"), limit_.key, limit_.value);
+  const std::string reached =
+      fmt::format("{} of {} reached the limit of {} ({})", weakest_.size(),
+                  count_of(static_cast<int64_t>(images), "image"), limit_.key, limit_.value);
   const std::string where = name ? " in " + name(image) : "";
   if (score < kLikely) {
     log_info("{}; what was cut scores at most {:.2f}{}", reached, score, where);

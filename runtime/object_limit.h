@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <functional>
 
 #include <maskwright/core/array.h>
 #include <maskwright/core/model_spec.h>

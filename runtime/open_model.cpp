@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <string_view>
 
+#include <maskwright/core/io/hub_name.h>
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/predictor_entry.h>
@@ -140,12 +141,6 @@ Function* library_entry(const char* name, const fs::path& model) {
   return reinterpret_cast<Function*>(entry);
 }
 
-/// A folder named coco often holds the data set, and no run.
-bool holds_model(const fs::path& path) {
-  return fs::is_regular_file(path) || fs::exists(path / "best.safetensors") ||
-         fs::exists(path / "last.safetensors");
-}
-
 fs::path checkpoint_in(const fs::path& folder) {
   for (const char* name : {"best.safetensors", "last.safetensors"}) {
     if (fs::exists(folder / name)) return folder / name;
@@ -156,7 +151,7 @@ fs::path checkpoint_in(const fs::path& folder) {
 }  // namespace
 
 Checkpoint read_model(const fs::path& model) {
-  if (model == "coco" && !holds_model(model)) {
+  if (means_coco(model, model)) {
     fs::path file;
     library_entry<decltype(maskwright_find_coco)>("maskwright_find_coco", model)(&file);
     return read_checkpoint(file);

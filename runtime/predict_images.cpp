@@ -7,10 +7,10 @@
 
 #include <maskwright/core/threads.h>
 #include <maskwright/data/image/pixels.h>
+#include <maskwright/runtime/object_limit.h>
 #include <maskwright/runtime/predict_images.h>
 #include <maskwright/runtime/task_outputs.h>
 #include <maskwright/runtime/views.h>
-#include <maskwright/runtime/object_limit.h>
 
 namespace maskwright {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <cstddef>
 #include <functional>
+#include <string>
 
 #include <maskwright/core/predictor.h>
 #include <maskwright/runtime/predict.h>
-#include <string>
 
 namespace maskwright {
 

@@ -150,7 +150,7 @@ fs::path find_weights(const std::string& name) {
   for (const char* file : {kWeightsFile, "best.safetensors", "last.safetensors"}) {
     if (fs::is_regular_file(fs::path(name) / file, error)) return fs::path(name) / file;
   }
-  if (name == "coco" && !fs::is_regular_file(name, error)) return coco_checkpoint();
+  if (means_coco(name, name)) return coco_checkpoint();
   if (fs::exists(name, error) || looks_like_path(name)) {
     (void)read_safetensors_metadata(name);  // Names a missing file, or one of another format.
     return name;

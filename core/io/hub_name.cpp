@@ -22,6 +22,14 @@ std::optional<HubName> parse_hub_name(const std::string& name) {
                  at < name.size() ? name.substr(at + 1) : "main"};
 }
 
+bool means_coco(const std::string& name, const std::filesystem::path& path) {
+  std::error_code error;
+  for (const char* file : {"model.safetensors", "best.safetensors", "last.safetensors"}) {
+    if (std::filesystem::exists(path / file, error)) return false;
+  }
+  return name == "coco" && !std::filesystem::is_regular_file(path, error);
+}
+
 bool looks_like_path(const std::string& name) {
   const fs::path extension = fs::path(name).extension();
   for (const char* known : {".safetensors", ".tlt", ".etlt", ".hdf5", ".h5", ".ckpt", ".pth", ".pt",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -17,6 +18,10 @@ struct HubName {
 
 /// Whether `name` is written as a path rather than as a hub name or a keyword.
 [[nodiscard]] bool looks_like_path(const std::string& name);
+
+/// Whether `name` stands for the COCO weights. `path` is what it would name otherwise: a folder
+/// named coco often holds the data set, and counts only if it holds weights.
+[[nodiscard]] bool means_coco(const std::string& name, const std::filesystem::path& path);
 
 /// Whether all of a short `text` matches a regular expression.
 [[nodiscard]] bool matches(const std::string& text, const std::string& pattern);

@@ -51,6 +51,7 @@ std::string resolve_pretrained(const std::string& name, const fs::path& folder) 
   if (word == "imagenet" || word == "true") return "imagenet";
   if (word == "none" || word == "false" || word.empty()) return "none";
   const fs::path path = resolve_path(name, folder);
+  if (means_coco(name, path)) return name;
   std::error_code error;
   return looks_like_path(name) || fs::exists(path, error) ? path.string() : name;
 }

@@ -2,8 +2,8 @@
 #include <unordered_map>
 
 #include <maskwright/data/check/check.h>
-#include <maskwright/data/reading.h>
 #include <maskwright/data/check/near_copies.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/sets/sources.h>
 
 namespace maskwright {

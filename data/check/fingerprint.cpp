@@ -1,11 +1,11 @@
 #include <opencv2/imgproc.hpp>
 
+#include <algorithm>
 #include <bit>
+#include <limits>
 #include <string_view>
 
 #include <maskwright/data/check/fingerprint.h>
-#include <algorithm>
-#include <limits>
 
 namespace maskwright {
 namespace {

@@ -63,7 +63,8 @@ std::vector<Keys> keys_of(std::span<const Fingerprint> prints, const Cells& cent
     rotate(cells, signs);  // One alone leaves the pattern of a single speck.
     for (size_t order = 0; order < kOrders; ++order) {
       if (order % kKeysPerRotation == 0) rotate(cells, signs);
-      for (const float cell : std::span(cells).subspan(order % kKeysPerRotation * kKeyBits, kKeyBits))
+      for (const float cell :
+           std::span(cells).subspan(order % kKeysPerRotation * kKeyBits, kKeyBits))
         keys[n][order] = keys[n][order] << 1U | static_cast<uint32_t>(cell > 0);
     }
   });

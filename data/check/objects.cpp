@@ -51,8 +51,8 @@ Extent extent_of(const Dataset& dataset, const Object& object) {
 }
 
 Box clipped(const Box& box, const ImageRecord& image) {
-  const cv::Rect2d inside = cv::Rect2d(box.x, box.y, box.width, box.height) &
-                            cv::Rect2d(0, 0, image.width, image.height);
+  const cv::Rect2d inside =
+      cv::Rect2d(box.x, box.y, box.width, box.height) & cv::Rect2d(0, 0, image.width, image.height);
   return {inside.x, inside.y, inside.width, inside.height};
 }
 
@@ -81,7 +81,8 @@ std::string_view likely_cause(const Object& object, const Box& mask) {
   const auto [x, y, width, height] = object.box;
   if (mask.x + mask.width <= 1 && mask.y + mask.height <= 1)
     return "; is the mask scaled from 0 to 1? It must be in pixels";
-  if (x + width <= 2 && y + height <= 2) return "; is the box scaled from 0 to 1? It must be in pixels";
+  if (x + width <= 2 && y + height <= 2)
+    return "; is the box scaled from 0 to 1? It must be in pixels";
   if (edges_agree({x, y, width - x, height - y}, mask))
     return "; is the box two corners? It must be x, y, width, height";
   if (edges_agree({x - width / 2, y - height / 2, width, height}, mask))
@@ -107,10 +108,11 @@ void check_area(const Dataset& dataset, const Object& object, const Extent& mask
     const auto side = [](int known, double end) {
       return known > 0 ? known : static_cast<int>(std::clamp(end + 2, 1.0, 32768.0));
     };
-    area = static_cast<double>(runs_area(
-        outline_to_rle(object.outline, dataset.outlines, side(image.height, mask.box.y + mask.box.height),
-                       side(image.width, mask.box.x + mask.box.width))
-            .counts));
+    area = static_cast<double>(
+        runs_area(outline_to_rle(object.outline, dataset.outlines,
+                                 side(image.height, mask.box.y + mask.box.height),
+                                 side(image.width, mask.box.x + mask.box.width))
+                      .counts));
     if (fits(area)) return;
   }
   faults.warn("areas that disagree with their objects",

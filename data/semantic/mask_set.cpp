@@ -186,8 +186,9 @@ std::vector<MaskClass> with_names_of(std::span<const DataSource> sources,
     for (size_t k = 0; k < classes.size(); ++k) {
       if (named[k].name == nameless[k].name) continue;
       if (classes[k].name != nameless[k].name && classes[k].name != named[k].name) {
-        refuse("{}: its value {} is \"{}\", but an earlier source's is \"{}\"; export them together",
-               source.masks.string(), named[k].value, named[k].name, classes[k].name);
+        refuse(
+            "{}: its value {} is \"{}\", but an earlier source's is \"{}\"; export them together",
+            source.masks.string(), named[k].value, named[k].name, classes[k].name);
       }
       classes[k].name = named[k].name;
     }
@@ -219,9 +220,10 @@ void use_model_labels(LabelCoding& coding, const LoadOptions& options, Faults& f
   }
   for (size_t k = 0; k < coding.classes.size(); ++k) {
     if (labels[k] != kIgnoreLabel) continue;
-    faults.warn("classes that the model lacks",
-                "data.classes: \"{}\" is not among the model's classes, so the scores leave out its pixels",
-                coding.classes[k].name);
+    faults.warn(
+        "classes that the model lacks",
+        "data.classes: \"{}\" is not among the model's classes, so the scores leave out its pixels",
+        coding.classes[k].name);
   }
   for (auto& [value, label] : coding.label_of_value) label = labels[label];
   for (auto& [color, label] : coding.label_of_color) label = labels[label];
@@ -238,8 +240,8 @@ void ignore_new_values(LabelCoding& coding, const Dataset& dataset,
     if (mask.kind == Kind::kValues) found |= mask.values;
   }
   std::vector<int> values = to_list(found);
-  const size_t known = std::erase_if(
-      values, [&](int value) { return coding.label_of_value.contains(value); });
+  const size_t known =
+      std::erase_if(values, [&](int value) { return coding.label_of_value.contains(value); });
   std::erase(values, coding.ignore_value);
   if (known < 2 || values.size() > kMostNew) return;
   for (const int value : values) {
@@ -278,11 +280,11 @@ Dataset load_mask_files(const DataSpec& spec, std::span<const DataSource> source
   keep_images(dataset, sound);
 
   if (spec.classes.empty()) {
-    coding = make_coding(
-        options.classes.empty()
-            ? with_names_of(sources, infer_classes(dataset, masks, spec.ignore_value))
-            : classes_of_model(options.classes),
-        spec.ignore_value);
+    coding =
+        make_coding(options.classes.empty()
+                        ? with_names_of(sources, infer_classes(dataset, masks, spec.ignore_value))
+                        : classes_of_model(options.classes),
+                    spec.ignore_value);
   }
   const bool by_value = spec.classes.empty() && !options.classes.empty();
   if (by_value) {

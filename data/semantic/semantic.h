@@ -2,12 +2,12 @@
 
 #include <filesystem>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
 #include <maskwright/data/dataset.h>
 #include <maskwright/data/faults.h>
-#include <span>
 
 namespace maskwright {
 

@@ -3,10 +3,10 @@
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/export/onnx/deepstream.h>
 #include <maskwright/export/onnx/engine.h>
 #include <maskwright/export/onnx/outputs.h>
-#include <maskwright/data/image/pixels.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -36,11 +36,16 @@ ExportOptions resolved(ExportOptions options, const Spec& spec) {
     refuse("{}: --cal_image_dir is not a folder", calibration.images.string());
   }
   DeepStreamOptions& deepstream = options.deepstream;
-  if (const int channels = spec.model.input_channels; deepstream.enabled && channels != 1 && channels != 3) {
-    refuse("the model takes {} channels, but DeepStream's preprocessing gives only grey or RGB; export without --gen_ds_config", channels);
+  if (const int channels = spec.model.input_channels;
+      deepstream.enabled && channels != 1 && channels != 3) {
+    refuse(
+        "the model takes {} channels, but DeepStream's preprocessing gives only grey or RGB; "
+        "export without --gen_ds_config",
+        channels);
   }
   if (deepstream.enabled && has_pixel_range(spec))
-    log_warning("DeepStream gives 8-bit frames, so scale them to the model's data.pixel_range first");
+    log_warning(
+        "DeepStream gives 8-bit frames, so scale them to the model's data.pixel_range first");
   const bool int8 = options.data_type == DataType::kInt8;
   const fs::path folder = options.output.parent_path();
   // Calibration takes minutes, so what can be wrong with the files is found before it.

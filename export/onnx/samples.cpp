@@ -3,9 +3,9 @@
 #include <maskwright/core/log.h>
 #include <maskwright/data/faults.h>
 #include <maskwright/data/image/image.h>
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/data/reading.h>
 #include <maskwright/export/onnx/samples.h>
-#include <maskwright/data/image/pixels.h>
 
 namespace maskwright::exporting {
 namespace {
@@ -36,7 +36,6 @@ std::vector<ImageRecord> spread(const std::vector<ImageRecord>& records, size_t 
   return chosen;
 }
 
-
 /// Discs of all sizes and colours: edges and flat areas that reach the whole range of pixels.
 void draw_discs(cv::Mat image) {
   std::vector<cv::Mat> planes;
@@ -48,7 +47,8 @@ void draw_discs(cv::Mat image) {
     const int x = random.uniform(0, image.cols);
     const int y = random.uniform(0, image.rows);
     for (size_t c = 0; c < planes.size(); ++c)
-      cv::circle(planes[c], {x, y}, std::max(image.rows, image.cols) / (disc + 1), color[c], cv::FILLED);
+      cv::circle(planes[c], {x, y}, std::max(image.rows, image.cols) / (disc + 1), color[c],
+                 cv::FILLED);
   }
   cv::merge(planes, image);
 }

@@ -3,8 +3,8 @@
 #include <maskwright/data/targets.h>
 #include <maskwright/data/task_data.h>
 #include <maskwright/tasks/mask_rcnn/batches.h>
-#include <maskwright/tasks/mask_rcnn/sizes.h>
 #include <maskwright/tasks/mask_rcnn/limits.h>
+#include <maskwright/tasks/mask_rcnn/sizes.h>
 
 namespace maskwright {
 

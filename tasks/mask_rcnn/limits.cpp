@@ -60,7 +60,8 @@ Counts counts_of(const Dataset& set, const auto& count) {
 }
 
 Counts input_counts(const Spec& spec, const Dataset& set) {
-  return counts_of(set, [&](const ImageRecord& image) { return objects_in_input(spec, set, image); });
+  return counts_of(set,
+                   [&](const ImageRecord& image) { return objects_in_input(spec, set, image); });
 }
 
 }  // namespace
@@ -68,7 +69,8 @@ Counts input_counts(const Spec& spec, const Dataset& set) {
 void raise_object_limits(Spec& spec, const Dataset& set, const std::set<std::string>& fixed) {
   const auto raise = [&](const char* key, int& limit, double wanted, int step, int most) {
     if (fixed.contains(key) || wanted <= limit) return;
-    limit = std::max(limit, static_cast<int>(std::min<double>(most, step * std::ceil(wanted / step))));
+    limit =
+        std::max(limit, static_cast<int>(std::min<double>(most, step * std::ceil(wanted / step))));
   };
   const Counts whole =
       counts_of(set, [&](const ImageRecord& image) { return objects_in_image(set, image); });
@@ -127,10 +129,9 @@ void check_object_limits(const Spec& spec, const Dataset& set, bool scored, Faul
 
 std::string describe_object_limits(const Spec& spec, const Dataset& set) {
   const ObjectLimit limit = object_limit(spec.model);
-  return fmt::format("the fullest {} holds {}, and {} is {}\n\n",
-                     spec.data.tiles.enabled ? "tile" : "image",
-                     count_of(std::llround(input_counts(spec, set).most), "object"), limit.key,
-                     limit.value);
+  return fmt::format(
+      "the fullest {} holds {}, and {} is {}\n\n", spec.data.tiles.enabled ? "tile" : "image",
+      count_of(std::llround(input_counts(spec, set).most), "object"), limit.key, limit.value);
 }
 
 }  // namespace maskwright

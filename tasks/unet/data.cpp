@@ -1,10 +1,11 @@
 #include <opencv2/imgproc.hpp>
 
+#include <algorithm>
+
 #include <maskwright/data/loading/batch_filler.h>
 #include <maskwright/data/semantic/semantic.h>
 #include <maskwright/data/targets.h>
 #include <maskwright/data/task_data.h>
-#include <algorithm>
 
 namespace maskwright {
 
@@ -69,7 +70,9 @@ class Data : public TaskData {
     };
     if (std::ranges::all_of(sources, of_objects)) return std::nullopt;
     if (std::ranges::any_of(sources, of_objects)) {
-      refuse("data.train: lists both mask files and labelled objects; its sources must be of one kind");
+      refuse(
+          "data.train: lists both mask files and labelled objects; its sources must be of one "
+          "kind");
     }
     return load_mask_files(spec.data, sources, options, faults);
   }

@@ -173,7 +173,7 @@ def test_one_file_for_two_outputs_is_refused(maskwright, home):
 
 
 def test_outputs_reach_pipes_and_standard_output(maskwright, bin_dir, home):
-    score = "score --truth val.json --results predictions/pruned/results.json --json".split()
+    score = ["score", "--truth", "val.json", "--results", "predictions/pruned/results.json", "--json"]
     Path("predictions/pruned/results.json").write_text("[]")
     os.mkfifo("pipe")
     reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
@@ -197,7 +197,13 @@ def test_lost_standard_output_is_an_error(bin_dir, home, command):
 
 def test_any_legal_name_of_an_image(maskwright, home):
     Path("photos").mkdir()
-    names = [b"n" * 251 + b".bmp", b"n" * 251 + b".png", b"caf\xe9.png", b"caf\xe8.png", b"\x1b.png"]
+    names = [
+        b"n" * 251 + b".bmp",
+        b"n" * 251 + b".png",
+        b"caf\xe9.png",
+        b"caf\xe8.png",
+        b"\x1b.png",
+    ]
     for name in names:
         shutil.copy("images/val/0041.png", Path("photos", os.fsdecode(name)))
     Path("photos/day2").symlink_to("../images/val")

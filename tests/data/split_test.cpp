@@ -69,7 +69,8 @@ Fingerprint specks(uint64_t seed, int noise) {
   Random random{seed};
   cv::Mat image(32, 32, CV_8UC1, cv::Scalar(60));
   for (int i = 0; i < 3; ++i) {
-    const cv::Point centre(2 + static_cast<int>(random.below(28)), 2 + static_cast<int>(random.below(28)));
+    const cv::Point centre(2 + static_cast<int>(random.below(28)),
+                           2 + static_cast<int>(random.below(28)));
     cv::circle(image, centre, 2, cv::Scalar(random.uniform(150, 250)), cv::FILLED);
   }
   for (int i = 0; i < 30 * noise; ++i) image.data[random.below(image.total())] += 3;

@@ -24,7 +24,9 @@ class Run:
         return self.run(*launcher, *self.command, *arguments, env=environment, **options).stderr
 
     def start(self, *arguments, env=None, launcher=(), **options):
-        command = [str(part) for part in (*launcher, *self.command, "train.log_every=1", *arguments)]
+        command = [
+            str(part) for part in (*launcher, *self.command, "train.log_every=1", *arguments)
+        ]
         environment = {**self.environment, **(env or {})}
         options.setdefault("stderr", subprocess.PIPE)
         process = subprocess.Popen(command, env=environment, text=True, **options)

@@ -80,7 +80,9 @@ def test_the_export_says_how_to_feed_it(maskwright, stack):
     maskwright("export", "-m", "run", "-o", "int8.onnx", "--data_type", "int8", cwd=folder)
     maskwright("inference", "-m", "int8.onnx", "-i", "images", "-o", "int8", cwd=folder)
     assert (predicted(folder / "int8") == masks).mean() > 0.95
-    refused = maskwright("export", "-m", "run", "-o", "b.onnx", "--gen_ds_config", cwd=folder, status=2)
+    refused = maskwright(
+        "export", "-m", "run", "-o", "b.onnx", "--gen_ds_config", cwd=folder, status=2
+    )
     assert "5 channels" in refused.stderr
 
 
@@ -94,9 +96,12 @@ def test_a_run_resumes_with_its_choices(maskwright, stack):
 def test_a_stem_is_shared_out_among_other_channels(maskwright, stack):
     folder, _, _ = stack
     settings = ["train.steps=1", "train.learning_rate=0", "model.pretrained=run/last.safetensors"]
-    maskwright("train", "-e", "spec.yaml", "-d", "two", "data.channels=[0, 4]", *settings, cwd=folder)
+    maskwright(
+        "train", "-e", "spec.yaml", "-d", "two", "data.channels=[0, 4]", *settings, cwd=folder
+    )
     five, two = (
-        load_file(folder / run / "last.safetensors")["backbone.stem.weight"] for run in ("run", "two")
+        load_file(folder / run / "last.safetensors")["backbone.stem.weight"]
+        for run in ("run", "two")
     )
     assert two.shape[1] == 2 and np.allclose(two.sum(1), five.sum(1), atol=1e-5)
 
@@ -106,7 +111,9 @@ def test_pages_as_label_files_name_them(maskwright, shapes, tiny_spec, tmp_path)
     coco["images"] = coco["images"][:3]
     ids = {image["id"] for image in coco["images"]}
     coco["annotations"] = [one for one in coco["annotations"] if one["image_id"] in ids]
-    pages = [Image.open(shapes / "images" / one["file_name"]).convert("F") for one in coco["images"]]
+    pages = [
+        Image.open(shapes / "images" / one["file_name"]).convert("F") for one in coco["images"]
+    ]
     tifffile.imwrite(tmp_path / "a.tif", np.stack(pages) / 1e4, photometric="minisblack")
     for page, image in enumerate(coco["images"], 1):
         image["file_name"] = f"a.tif#{page}"
@@ -138,11 +145,17 @@ def test_tiles_take_the_scale_of_training(maskwright, stack, tmp_path):
     tifffile.imwrite(tmp_path / "huge.tif", np.tile(np.kron(samples[:1, 4], twice)[0], (4, 4)))
 
     def infer(output, *settings):
-        done = maskwright("inference", "-m", "run", "-i", "huge.tif", "-o", output, *settings, cwd=tmp_path)
+        done = maskwright(
+            "inference", "-m", "run", "-i", "huge.tif", "-o", output, *settings, cwd=tmp_path
+        )
         return done.stderr, np.array(Image.open(tmp_path / output / "masks/huge.png"))
 
     assert "data.tiles.enabled=true" in infer("whole")[0]
     message, tiled = infer("tiled", "data.tiles.enabled=true")
     assert "warning" not in message
-    assert np.array_equal(tiled, infer("half", "data.tiles.enabled=true", "data.tiles.scale=0.5")[1])
-    assert not np.array_equal(tiled, infer("full", "data.tiles.enabled=true", "data.tiles.scale=1")[1])
+    assert np.array_equal(
+        tiled, infer("half", "data.tiles.enabled=true", "data.tiles.scale=0.5")[1]
+    )
+    assert not np.array_equal(
+        tiled, infer("full", "data.tiles.enabled=true", "data.tiles.scale=1")[1]
+    )

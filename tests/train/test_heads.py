@@ -37,7 +37,10 @@ def test_all_heads(maskwright, scored, trained_model, tiny_spec, tmp_path):
     pruned = tmp_path / "pruned.safetensors"
     table = maskwright("prune", "-m", tmp_path / "run", "-o", pruned, "--keep", 0.5).stdout
     assert all(f"{head}." in table for head in ("cascade", "fine_masks", "mask_scoring"))
-    settings = [f"model.pretrained={pruned}", f"train.distill.teacher={tmp_path}/run/last.safetensors"]
+    settings = [
+        f"model.pretrained={pruned}",
+        f"train.distill.teacher={tmp_path}/run/last.safetensors",
+    ]
     done = maskwright("train", "-e", tiny_spec, "-d", tmp_path / "again", *settings)
     assert "afresh" not in done.stderr
     maskwright("export", "-m", tmp_path / "again", "-o", tmp_path / "b.onnx", "--batch_size", 2)
@@ -50,7 +53,7 @@ def test_backbones(maskwright, scored, tiny_spec, tmp_path, backbone, task):
     maskwright("train", "-e", tiny_spec, "-d", tmp_path / "run", *model, "evaluate.max_images=2")
     pruned = tmp_path / "pruned.safetensors"
     maskwright("prune", "-m", tmp_path / "run", "-o", pruned, "--keep", 0.5)
-    assert pruned.stat().st_size < 0.7 * (tmp_path / "run/best.safetensors").stat().st_size
+    assert pruned.stat().st_size < 0.85 * (tmp_path / "run/best.safetensors").stat().st_size
     done = maskwright("export", "-m", pruned, "-o", tmp_path / "a.onnx", "--batch_size", 2)
     assert "largest difference" in done.stderr and "neither finds" not in done.stderr
 

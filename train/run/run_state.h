@@ -5,9 +5,9 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include <maskwright/core/checkpoint.h>
-#include <vector>
 
 namespace maskwright {
 
@@ -46,7 +46,7 @@ struct RunState {
   std::map<std::string, double> figures;  // Of the last evaluation.
 
   std::set<std::string> inherited;  // The keys that the first start filled in, besides `auto`.
-  std::vector<uint32_t> trained;  // With a split: SplitHistory::trained.
+  std::vector<uint32_t> trained;    // With a split: SplitHistory::trained.
   Fingerprints train_data, val_data;
 
   /// Takes note of this step's score. Of equal scores the later is best, as it has trained longer.

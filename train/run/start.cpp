@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <maskwright/core/hub/hub.h>
+#include <maskwright/core/io/hub_name.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/task.h>
 #include <maskwright/core/unicode/forms.h>
@@ -16,7 +17,8 @@ Start start_of(Spec given, const Machine& machine, bool may_download) {
   task<TaskRecipe>(given).apply_preset(given, machine.gpu);
   const std::string& name = given.model.pretrained;
   if (name == "none" || name == "imagenet") return {given};
-  if (std::error_code ignored; !may_download && !std::filesystem::exists(name, ignored))
+  if (std::error_code ignored;
+      !may_download && (means_coco(name, name) || !std::filesystem::exists(name, ignored)))
     return {given};
   const std::filesystem::path file = find_weights(name);
   if (!is_checkpoint(file)) return {given};
