@@ -15,6 +15,8 @@ struct Flags {
   ExportOptions options;
   std::string data_type = "fp32";
   std::string nms = "standard";
+  std::string graph = "standard";
+  std::string outputs = "tao";
   std::vector<std::string> image_size;  // With any override that follows it.
   bool no_verify = false;
 };
@@ -38,6 +40,8 @@ void run_export(const Flags& flags) {
   ExportOptions options = flags.options;
   options.data_type = kDataTypes.at(flags.data_type);
   options.nms = kNmsKinds.at(flags.nms);
+  if (flags.graph == "static") options.graph = GraphKind::kStatic;
+  if (flags.outputs == "plain") options.outputs = OutputKind::kPlain;
   options.verify = !flags.no_verify;
   ModelArguments model = flags.model;
   std::vector<std::string> sides;
@@ -64,6 +68,10 @@ void describe_export(CLI::App& app) {
   app.add_option("--batch_size", options.batch_size, "Images in a batch")->capture_default_str();
   app.add_option("--image_size", flags->image_size, "HEIGHT WIDTH, if not the trained size")
       ->type_name("SIDE");
+  app.add_option("--graph", flags->graph, "static has no RoiAlign, no NMS operator and a free batch size")
+      ->check(CLI::IsMember({"standard", "static"}))->capture_default_str();
+  app.add_option("--outputs", flags->outputs, "TAO's tensors, or uint8 RGB in and boxes, scores, labels and masks out")
+      ->check(CLI::IsMember({"tao", "plain"}))->capture_default_str();
   app.add_option("--nms", flags->nms, "ONNX's operator, or TensorRT's EfficientNMS_TRT")
       ->check(CLI::IsMember(kNmsKinds))
       ->capture_default_str();

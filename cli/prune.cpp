@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+#include <maskwright/core/text.h>
 #include <memory>
 
 #include <maskwright/cli/prune.h>
@@ -52,11 +54,14 @@ void describe_prune(CLI::App& app) {
   app.add_option_function<double>(
       "--keep", [flags](double share) { flags->options.keep = share; },
       "The share of the FLOPs to keep, such as 0.5");
+  app.add_option_function<double>("--speedup", [flags](double factor) { flags->options.speedup = factor; },
+      "The rate to reach on this machine, as a factor, such as 2");
+  app.add_option("--device", flags->options.device, "Where --speedup is measured: cpu, cuda or cuda:N")->capture_default_str();
   add_prune_controls(app, flags->options);
 
   app.callback([flags, &app] {
-    if (app.count("--keep") + app.count("--pth") != 1) {
-      refuse("prune takes either --keep FRACTION or -pth THRESHOLD");
+    if (app.count("--keep") + app.count("--pth") + app.count("--speedup") != 1) {
+      refuse("prune takes either --keep FRACTION or -pth THRESHOLD, or else --speedup FACTOR");
     }
     const Checkpoint checkpoint = read_model(flags->model);
     const std::filesystem::path output = flags->output;
@@ -64,7 +69,16 @@ void describe_prune(CLI::App& app) {
     const PruneResult result = prune(checkpoint, flags->options);
     write_checkpoint(output, result.checkpoint);
     fmt::print("{}", to_table(result));
-    log_info("wrote {}; retrain it by giving it to train as model.pretrained", flags->output);
+    if (result.speedup > 0) fmt::print("runs {:.2f} times as fast\n", result.speedup);
+    if (result.speedup > 0 && result.after.flops == result.before.flops) {
+      log_info("wrote {}; it lost no channel, so it needs no retraining", flags->output);
+      return;
+    }
+    std::vector<std::string> words{"-d", "retrained", "model.pretrained=" + flags->output,
+        "train.distill.teacher=" + checkpoint.spec.origins.files.front().string()};
+    words.insert(words.end(), result.retraining.begin(), result.retraining.end());
+    log_info("wrote {}; retrain it, with the folder or the -e SPEC that it trained on as DATA:", flags->output);
+    log_table("  maskwright train DATA " + printable(for_shell(words)));
   });
 }
 

@@ -17,6 +17,7 @@ void describe_score(CLI::App& app);
 void describe_inference(CLI::App& app);
 void describe_prune(CLI::App& app);
 void describe_export(CLI::App& app);
+void describe_bench(CLI::App& app);
 void describe_dataset_convert(CLI::App& app);
 void describe_check(CLI::App& app);
 void describe_spec(CLI::App& app);
@@ -24,5 +25,6 @@ void describe_shapes(CLI::App& app);
 void describe_tao_mask_rcnn(CLI::App& app);
 void describe_tao_unet(CLI::App& app);
 void describe_tao_model(CLI::App& app);
+void describe_tao_deploy(CLI::App& app);
 
 }  // namespace maskwright::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <future>
 
 #include <maskwright/core/array.h>
@@ -18,6 +19,8 @@ class Predictor {
   [[nodiscard]] virtual const Classes& classes() const = 0;
   [[nodiscard]] virtual int batch_size() const = 0;
 
+  /// Where it runs: cpu, or a name that starts with cuda.
+  [[nodiscard]] virtual std::string device() const { return "cpu"; }
   /// Memory that `predict` reads fastest.
   [[nodiscard]] virtual Allocator allocator() const { return {}; }
 

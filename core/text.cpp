@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <fmt/format.h>
 #include <isa-l/crc.h>
 #include <simdjson.h>
@@ -43,6 +44,18 @@ std::string to_utf8(std::string_view text) {
 
 uint32_t crc32_of(std::string_view bytes, uint32_t crc) {
   return crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
+std::string for_shell(std::vector<std::string> command) {
+  constexpr const char* kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_=:/.,";
+  for (std::string& word : command) {
+    if (word.find_first_not_of(kPlain) == std::string::npos) continue;
+    std::string quoted;
+    for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    word = "'" + quoted + "'";
+  }
+  return fmt::format("{}", fmt::join(command, " "));
 }
 
 }  // namespace maskwright

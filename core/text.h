@@ -1,5 +1,6 @@
 #pragma once
 
+#include <vector>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -15,5 +16,8 @@ namespace maskwright {
 
 /// zlib's CRC-32, going on from `crc`.
 [[nodiscard]] uint32_t crc32_of(std::string_view bytes, uint32_t crc = 0);
+
+/// The words on one line, quoted so that a shell reads them as they are.
+[[nodiscard]] std::string for_shell(std::vector<std::string> command);
 
 }  // namespace maskwright

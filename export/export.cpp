@@ -71,20 +71,30 @@ Network capture(Model& model, const Samples& samples, const ExportOptions& optio
         network.graph.nodes, [](const Node& node) { return as_product(*node.op) != nullptr; });
     log_info("{} of {} layers compute in INT8", network.int8_nodes.size(), products);
   }
+  if (options.data_type == DataType::kInt8 || calibration.json_file.empty()) return network;
+  // TAO writes the ranges at any precision, for an engine that is quantized later.
+  if (model.spec.model.enable_qat) {
+    adopt_qat(network);
+    network.int8_nodes.clear();
+  } else {
+    measure_ranges(model, Samples::for_calibration(model.spec, calibration.images, calibration.max_images), network);
+  }
   return network;
 }
 
 /// Runs the file's bytes beside the model until there is enough to judge by, and throws if they
 /// differ. `expected` is the model's prediction for the first sample.
 std::string verify(const OnnxModel& exported, Model& model, const Samples& samples, Arrays expected,
-                   const ExportOptions& options) {
+                   const ExportOptions& options, bool free_batch) {
   const auto predictor = make_predictor(exported.bytes, options.output);
   Comparison comparison(options.data_type);
   size_t seen = 0;
   for (; seen < samples.size() && !comparison.has_enough(); ++seen) {
     const Array image = samples[seen];
     if (seen > 0) record_predicting(model, image, expected);
-    const Array batch = to_array(to_tensor(image).expand({options.batch_size, -1, -1, -1}));
+    // A free batch is tried at another size than it was written for.
+    const int other_size = options.batch_size == 1 && seen == 0 ? 2 : 1;
+    const Array batch = to_array(to_tensor(image).expand({free_batch ? other_size : options.batch_size, -1, -1, -1}));
     comparison.add(expected, predictor->predict(batch).get());
   }
   const std::string where =
@@ -119,7 +129,9 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
   const torch::NoGradGuard no_gradients;
   const std::shared_ptr<Model> model = load_model(checkpoint);
   const Samples samples = Samples::at_hand(spec, options.calibration.images, kSamplesAtHand);
-  const Description description{spec, checkpoint.classes, options.batch_size};
+  const bool plain = options.outputs == OutputKind::kPlain;
+  const Description description{.spec = spec, .classes = checkpoint.classes, .batch_size = options.batch_size,
+      .free_batch = plain || options.graph == GraphKind::kStatic, .plain = plain};
   Arrays expected;
   const OnnxModel exported =
       lower(capture(*model, samples, options, expected), description, options);
@@ -132,7 +144,7 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
   } else if (!has_onnx_runtime()) {
     verdict = "not compared with the checkpoint: ONNX Runtime is not installed";
   } else {
-    verdict = verify(exported, *model, samples, std::move(expected), options);
+    verdict = verify(exported, *model, samples, std::move(expected), options, description.free_batch);
   }
   write_outputs(exported, description, options);
   log_info("{}", verdict);

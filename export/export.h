@@ -12,6 +12,9 @@ namespace maskwright {
 
 enum class DataType { kFp32, kFp16, kInt8 };
 
+/// kTao has TAO's tensors, which DeepStream's parsers read. kPlain takes pixels as they are.
+enum class OutputKind { kTao, kPlain };
+
 struct CalibrationOptions {
   std::filesystem::path images;      // A folder. Empty takes the images that the model trained on.
   int max_images = 64;               // Spread evenly over what there is.
@@ -46,6 +49,8 @@ struct ExportOptions {
   // Where ONNX Runtime is installed, run the file beside the checkpoint, and write nothing if they
   // differ by more than the precision explains.
   bool verify = true;
+  GraphKind graph = GraphKind::kStandard;
+  OutputKind outputs = OutputKind::kTao;
 };
 
 /// Writes the checkpoint's whole model as one ONNX file, and the other files that `options` ask

@@ -17,7 +17,7 @@ using Role = Op::Role;
 
 // FP16 ends at 65,504. The margin is for other images, and for sums before their activation.
 constexpr float kHalfLimit = 65504.0F / 16;
-// A layer stays in FP32 if rounding adds more than this share to its output's variance.
+// A layer is not quantized if rounding adds more than this share to its output's variance.
 constexpr double kMostNoise = 0.003;
 constexpr size_t kNoiseSamples = 8;
 constexpr float kLeastRange = 1e-12F;  // Keeps the scale of a dead channel positive.
@@ -115,7 +115,7 @@ struct Moments {
 };
 
 /// Measures what rounding does to each node's output. Its bias makes up for the mean of the error,
-/// and a node whose remaining error is large goes back to FP32.
+/// and a node whose remaining error is large is left unrounded, as is such a residual.
 void mend_int8(Model& model, const Samples& samples, Network& network) {
   std::map<size_t, Moments> signals;
   std::map<size_t, Moments> errors;
@@ -123,8 +123,12 @@ void mend_int8(Model& model, const Samples& samples, Network& network) {
     return (x / scale).round_().clamp_(-kInt8Steps - 1, kInt8Steps).mul_(scale);
   };
   const Observer measure = [&](int value, const Tensor& x) {
-    for (const auto& [index, quantization] : network.int8_nodes) {
+    for (auto& [index, quantization] : network.int8_nodes) {
       const Node& node = network.graph.nodes[index];
+      if (float& scale = quantization.residual_scale; scale > 0 && node.inputs[1] == value &&
+          (rounded(x, scale) - x).square_().mean().item<double>() > kMostNoise * x.var().item<double>()) {
+        scale = 0;
+      }
       if (node.inputs[0] != value) continue;
       const Product& op = *as_product(*node.op);
       const Tensor weight = op.owner.folded().weight;
@@ -148,14 +152,27 @@ void mend_int8(Model& model, const Samples& samples, Network& network) {
       bias = to_array(to_tensor(bias) - error.mean().to(at::kFloat));
     }
   }
-  if (!noisy.empty()) log_info("too sensitive for INT8, so FP32: {}", fmt::join(noisy, ", "));
+  if (!noisy.empty()) log_info("too sensitive for INT8: {}", fmt::join(noisy, ", "));
+}
+
+/// Takes FP16 from the INT8 layers, and from what follows them up to the next product: runtimes
+/// carry INT8 through such nodes only if no cast stands in the way.
+void keep_int8_chains(Network& network) {
+  std::set<int> chained;
+  for (size_t index = 0; index < network.graph.nodes.size(); ++index) {
+    const Node& node = network.graph.nodes[index];
+    if (as_product(*node.op) != nullptr ? network.int8_nodes.contains(index) : !node.inputs.empty() && chained.contains(node.inputs[0])) {
+      network.half_nodes.erase(index);
+      chained.insert(node.outputs[0]);
+    }
+  }
 }
 
 }  // namespace
 
 void choose_fp16(Model& model, const Samples& samples, Network& network) {
   std::set<int> large;
-  observe(model, network.graph, samples, samples.size(), [&](int value, const Tensor& tensor) {
+  observe(model, network.graph, samples, std::min(samples.size(), kNoiseSamples), [&](int value, const Tensor& tensor) {
     if (!(peak(tensor) <= kHalfLimit)) large.insert(value);
   });
   const auto is_large = [&](int value) { return large.contains(value); };
@@ -174,7 +191,7 @@ void choose_fp16(Model& model, const Samples& samples, Network& network) {
   if (kept > 0) log_info("{} layers stay in FP32, since they might overflow FP16", kept);
 }
 
-void calibrate_int8(Model& model, const Samples& samples, Network& network) {
+void measure_ranges(Model& model, const Samples& samples, Network& network) {
   log_info("calibrating on {} images", samples.size());
   std::map<int, Histogram> histograms;
   observe(model, network.graph, samples, samples.size(), [&](int value, const Tensor& tensor) {
@@ -185,17 +202,26 @@ void calibrate_int8(Model& model, const Samples& samples, Network& network) {
   for (const auto& [value, histogram] : histograms) {
     network.scales[value] = std::max(histogram.best_range(), kLeastRange) / kInt8Steps;
   }
+  }
+
+void calibrate_int8(Model& model, const Samples& samples, Network& network) {
+  measure_ranges(model, samples, network);
   bool unseen = false;
   for (const size_t index : int8_candidates(network.graph)) {
     const Node& node = network.graph.nodes[index];
     if (network.scales.contains(node.inputs[0])) {
       network.int8_nodes[index] = quantization_for(node, network.scales[node.inputs[0]]);
+      // An unrounded residual would keep TensorRT from fusing the sum into the convolution.
+      if (node.inputs.size() > 1 && network.scales.contains(node.inputs[1]))
+        network.int8_nodes[index].residual_scale = network.scales[node.inputs[1]];
     } else {
       unseen = true;
     }
   }
-  if (unseen) log_warning("nothing was detected in the calibration images, so a head stays FP32");
+  if (unseen) log_warning("nothing was detected in the calibration images, so a head is not INT8");
   mend_int8(model, samples, network);
+  choose_fp16(model, samples, network);
+  keep_int8_chains(network);
 }
 
 void adopt_qat(Network& network) {

@@ -10,8 +10,11 @@ namespace maskwright::exporting {
 /// FP16 for every node whose weights, and whose values on `samples`, are well within its range.
 void choose_fp16(Model& model, const Samples& samples, Network& network);
 
-/// INT8 with the ranges that lose least on `samples`. The first and last layers stay in FP32, and
-/// so does any other that rounding disturbs too much.
+/// Fills in `network.scales` alone, with the ranges that lose least on `samples`.
+void measure_ranges(Model& model, const Samples& samples, Network& network);
+
+/// INT8 with those ranges. The first and last layers take FP16, and so does any other that
+/// rounding disturbs too much.
 void calibrate_int8(Model& model, const Samples& samples, Network& network);
 
 /// INT8 for the layers that trained with it, with the ranges that they learned.

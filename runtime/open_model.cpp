@@ -1,3 +1,4 @@
+#include <maskwright/runtime/onnx/session.h>
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -11,7 +12,6 @@
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/spec/traits.h>
-#include <maskwright/runtime/onnx_predictor.h>
 #include <maskwright/runtime/open_model.h>
 
 namespace maskwright {
@@ -105,6 +105,18 @@ Spec run_time_spec(Spec spec, const fs::path& model, const OpenOptions& options,
   return wanted;
 }
 
+/// What must be known before an exported file is loaded. A spec file's `device` may be left over
+/// from training, so only an override insists on it.
+exporting::SessionOptions session_options(const OpenOptions& options) {
+  Spec wanted = options.spec.empty() ? Spec() : load_spec(options.spec, options.overrides);
+  bool insist = false;
+  for (const std::string& one : options.overrides) {
+    if (starts_with_any(one, {"device=", "evaluate.batch_size="})) apply_overrides(wanted, {one});
+    insist = insist || one.starts_with("device=");
+  }
+  return {wanted.device, insist, wanted.evaluate.batch_size.value_or(0)};
+}
+
 /// An exported model, with other data and settings than the spec in its file.
 class Respecified : public Predictor {
  public:
@@ -114,6 +126,7 @@ class Respecified : public Predictor {
   [[nodiscard]] const Spec& spec() const override { return spec_; }
   [[nodiscard]] const Classes& classes() const override { return inner_->classes(); }
   [[nodiscard]] int batch_size() const override { return inner_->batch_size(); }
+  [[nodiscard]] std::string device() const override { return inner_->device(); }
   [[nodiscard]] Allocator allocator() const override { return inner_->allocator(); }
   std::future<Arrays> predict(const Array& images) override { return inner_->predict(images); }
 
@@ -172,7 +185,7 @@ Checkpoint open_checkpoint(const fs::path& model, const OpenOptions& options) {
 
 std::unique_ptr<Predictor> open_model(const fs::path& model, const OpenOptions& options) {
   if (model.extension() == ".onnx") {
-    std::unique_ptr<Predictor> exported = make_onnx_predictor(model);
+    std::unique_ptr<Predictor> exported = exporting::open_export(model, session_options(options));
     Spec spec = run_time_spec(exported->spec(), model, options, true);
     return std::make_unique<Respecified>(std::move(exported), std::move(spec));
   }

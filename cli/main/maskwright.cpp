@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
     describe_shapes(*app.add_subcommand("shapes"));
     describe_prune(*app.add_subcommand("prune"));
     describe_export(*app.add_subcommand("export"));
+    describe_bench(*app.add_subcommand("bench"));
+    describe_tao_deploy(*app.add_subcommand("deploy"));
     describe_tao_mask_rcnn(*app.add_subcommand("mask_rcnn"));
     describe_tao_unet(*app.add_subcommand("unet"));
     describe_tao_model(*app.add_subcommand("model"));

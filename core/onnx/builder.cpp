@@ -1,3 +1,5 @@
+#include <utility>
+#include <algorithm>
 #include <onnx/checker.h>
 #include <onnx/onnx_pb.h>
 #include <opencv2/core.hpp>
@@ -25,6 +27,10 @@ void describe(onnx::ValueInfoProto& info, const std::string& name, Type type, co
   auto& tensor = *info.mutable_type()->mutable_tensor_type();
   tensor.set_elem_type(static_cast<int>(type));
   for (const int64_t size : shape) tensor.mutable_shape()->add_dim()->set_dim_value(size);
+}
+
+void leave_batch_open(onnx::ValueInfoProto& info) {
+  info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(0)->set_dim_param("N");
 }
 
 void set_value(onnx::AttributeProto& attribute, int64_t value) {
@@ -89,9 +95,15 @@ std::string Builder::fresh_name(const std::string& kind) {
   return earlier == 0 ? name : fmt::format("{}_{}", name, earlier);
 }
 
-Value Builder::input(const std::string& name, const Ints& shape) {
-  describe(*model_->mutable_graph()->add_input(), name, Type::kFloat, shape);
-  return {name, Type::kFloat};
+Value Builder::input(const std::string& name, const Ints& shape, Type type) {
+  describe(*model_->mutable_graph()->add_input(), name, type, shape);
+  return {name, type};
+}
+
+void Builder::free_batch(const Shaped& images, bool declared) {
+  images_ = images;
+  declared_free_ = declared;
+  if (declared) leave_batch_open(*model_->mutable_graph()->mutable_input(0));
 }
 
 void Builder::output(const std::string& name, const Value& value, const Ints& shape) {
@@ -99,6 +111,7 @@ void Builder::output(const std::string& name, const Value& value, const Ints& sh
   auto& graph = *model_->mutable_graph();
   graph.mutable_node()->rbegin()->set_output(0, name);
   describe(*graph.add_output(), name, value.type, shape);
+  if (declared_free_) leave_batch_open(*graph.mutable_output()->rbegin());
 }
 
 Value Builder::constant(Type type, const Ints& shape, std::string_view bytes) {
@@ -140,6 +153,27 @@ Value Builder::range(const Ints& shape, int64_t step) {
   return ints(numbers, shape);
 }
 
+Value Builder::row_range(int64_t rows, int64_t step) {
+  if (images_.value.name.empty()) return range({rows, 1}, step);
+  if (image_numbers_.name.empty()) {
+    // Counted from the input's numbers, as runtimes would compute a Shape on the host.
+    const std::string scope = std::exchange(scope_, "batch");
+    const Value corner = op("Slice", {images_.value, ints({0, 0, 0}), ints({1, 1, 1}), ints({1, 2, 3})});
+    const Value column = reshape(corner, {-1, 1});
+    const Value ones = op("Where", {op("Less", {column, column}), scalar(0), scalar(1)});
+    image_numbers_ = cast(op("CumSum", {ones, index(0)}, {{"exclusive", int64_t{1}}}), Type::kInt64);
+    scope_ = scope;
+  }
+  const int64_t each = rows / images_.shape[0];
+  const Value first = op("Mul", {image_numbers_, index(each * step)});
+  return each == 1 ? first : reshape(op("Add", {first, range({1, each}, step)}), {rows, 1});
+}
+
+Value Builder::filled(float number, int64_t rows, int64_t columns) {
+  const Value column = op("Add", {cast(row_range(rows, 0), Type::kFloat), scalar(number)});
+  return op("Expand", {column, ints({1, columns})});
+}
+
 Values Builder::node(const std::string& kind, const Values& inputs, const Attributes& attributes,
                      const std::vector<Type>& outputs, const std::string& domain) {
   auto& node = *model_->mutable_graph()->add_node();
@@ -176,7 +210,10 @@ Value Builder::cast(const Value& x, Type type) {
 }
 
 Value Builder::reshape(const Value& x, const Ints& shape) {
-  return op("Reshape", {x, ints(shape)});
+  Ints sizes = shape;
+  if (!images_.value.name.empty() && !sizes.empty() && sizes[0] > 0)
+    sizes[0] = std::ranges::count(sizes, -1) > 0 ? 0 : -1;
+  return op("Reshape", {x, ints(sizes)});
 }
 
 Value Builder::slice(const Value& x, int64_t axis, int64_t begin, int64_t end) {

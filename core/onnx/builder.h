@@ -17,7 +17,7 @@ class ModelProto;
 namespace maskwright::exporting {
 
 /// The numbers are ONNX's.
-enum class Type { kFloat = 1, kInt8 = 3, kInt32 = 6, kInt64 = 7, kBool = 9, kHalf = 10 };
+enum class Type { kFloat = 1, kUInt8 = 2, kInt8 = 3, kInt32 = 6, kInt64 = 7, kBool = 9, kHalf = 10 };
 
 struct Value {
   std::string name;  // Empty stands for an optional input that is left out.
@@ -47,7 +47,10 @@ class Builder {
   /// name at every precision, which lets one export's calibration cache serve another.
   void enter(std::string scope) { scope_ = std::move(scope); }
 
-  Value input(const std::string& name, const Ints& shape);
+  Value input(const std::string& name, const Ints& shape, Type type = Type::kFloat);
+  /// Makes what follows take a batch of any size. Shapes are still given as for `images`, the
+  /// input, and `declared` says whether the file's own inputs and outputs leave the size open.
+  void free_batch(const Shaped& images, bool declared);
   void output(const std::string& name, const Value& value, const Ints& shape);
 
   Value constant(Type type, const Ints& shape, std::string_view bytes);
@@ -60,6 +63,10 @@ class Builder {
   Value index(int64_t number);
   /// 0, step, 2 step and so on, as many as fill `shape`.
   Value range(const Ints& shape, int64_t step = 1);
+  /// The same as int64 [rows, 1], where `rows` grows with the batch.
+  Value row_range(int64_t rows, int64_t step = 1);
+  /// float32 [rows, columns] of one number, where `rows` grows with the batch.
+  Value filled(float number, int64_t rows, int64_t columns);
 
   /// An operator with one output, whose type follows from the inputs.
   Value op(const std::string& kind, const Values& inputs, const Attributes& attributes = {});
@@ -68,6 +75,7 @@ class Builder {
 
   /// Casts a value to each type at most once.
   Value cast(const Value& x, Type type);
+  /// The first size grows with the batch. Beside a -1, it must be that of `x`.
   Value reshape(const Value& x, const Ints& shape);
   Value slice(const Value& x, int64_t axis, int64_t begin, int64_t end);
   Value gather(const Value& x, const Value& indices, int64_t axis = 0);
@@ -89,6 +97,9 @@ class Builder {
   std::map<std::string, int> uses_;
   std::map<std::pair<std::string, Type>, Value> casts_;
   std::vector<std::string> float_nodes_;
+  Shaped images_;        // Without a name unless the batch is free.
+  Value image_numbers_;  // int64 [N, 1], once needed.
+  bool declared_free_ = false;
 };
 
 }  // namespace maskwright::exporting

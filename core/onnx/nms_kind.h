@@ -6,4 +6,8 @@ namespace maskwright {
 /// TensorRT, which ONNX Runtime cannot run.
 enum class NmsKind { kStandard, kEfficient };
 
+/// kStatic pools by sampling and suppresses by arithmetic: it has no RoiAlign, no NMS operator and
+/// no shape that depends on the data.
+enum class GraphKind { kStandard, kStatic };
+
 }  // namespace maskwright

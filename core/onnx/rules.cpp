@@ -17,7 +17,7 @@ bool is_allowed(const std::string& kind) {
   // clang-format off
   static const std::set<std::string> kKinds{
       "Abs", "Add", "And", "ArgMax", "Atan", "AveragePool", "Cast", "Ceil", "Clip", "Concat", "Conv",
-      "ConvTranspose", "Cos", "DepthToSpace", "DequantizeLinear", "Div", "EfficientNMS_TRT", "Elu",
+      "ConvTranspose", "Cos", "CumSum", "GridSample", "DepthToSpace", "DequantizeLinear", "Div", "EfficientNMS_TRT", "Elu",
       "Equal", "Erf", "Exp", "Expand", "Flatten", "Floor", "Gather", "GatherElements", "Gemm",
       "GlobalAveragePool", "GlobalMaxPool", "Greater", "HardSigmoid", "Identity",
       "InstanceNormalization", "LeakyRelu", "Less", "Log", "LogSoftmax", "MatMul", "Max", "MaxPool",
@@ -85,7 +85,7 @@ class Checker {
     if (kind == "NonMaxSuppression" || (kind == "Concat" && reads_unsized)) {
       unsized_.insert(node.output(0));
     } else if (reads_unsized) {
-      require(kind == "Gather" && !constant<int64_t>(node, 1).empty(), node.name(),
+      require(kind == "Gather" && !unsized_.contains(node.input(1)), node.name(),
               "it reads the output of NMS before that has a fixed size");
     }
   }
@@ -93,7 +93,8 @@ class Checker {
   void check(const onnx::ValueInfoProto& info) {
     const auto& sizes = info.type().tensor_type().shape().dim();
     require(!unsized_.contains(info.name()) &&
-                std::ranges::all_of(sizes, [](const auto& size) { return size.dim_value() > 0; }),
+                std::ranges::all_of(sizes, [&](const auto& size) {
+      return size.dim_value() > 0 || (&size == &sizes[0] && size.dim_param() == "N"); }),
             info.name(), "its shape is not static");
   }
 

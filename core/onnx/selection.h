@@ -23,11 +23,17 @@ struct Candidates {
   int64_t rows = 0;
   int64_t count = 0;
   Value boxes;    // [rows * count, 4]
-  Value members;  // bool [rows, classes, count]: a box is in one class or, if dropped, in none.
+  Value valid;  // bool [rows * count]: false for a box that is dropped.
+  int64_t classes = 1;
+  Value category;  // int64 [rows * count], from 0; needed for several classes.
 };
+
+/// The static graph's suppression is exact unless a box's fate hangs on a longer chain of boxes,
+/// each of which overlaps the next. Being even, it then keeps a box too many and never one too few.
+inline constexpr int kSuppressionRounds = 32;
 
 /// bool [rows * count]: the boxes that NMS keeps. Those after a row's first `limit` may be left
 /// out.
-Value survivors(Builder& b, const Candidates& candidates, float iou, int64_t limit, NmsKind kind);
+Value survivors(Builder& b, const Candidates& candidates, float iou, int64_t limit, NmsKind kind, GraphKind graph);
 
 }  // namespace maskwright::exporting

@@ -13,6 +13,7 @@ constexpr float kPartnerIou = 0.5F;
 constexpr int64_t kEnoughDetections = 8;
 constexpr double kEnoughPixels = 200;  // Of one class.
 constexpr float kClearLogit = 0.1F;
+constexpr float kSureLogit = 8;  // A probability tells larger ones only roughly.
 
 /// The numbers of one detection in [N, D, ...].
 std::span<const float> entry(const Array& array, int64_t index) {
@@ -27,10 +28,10 @@ float iou(std::span<const float> a, std::span<const float> b) {
   return shared / (first.area() + second.area() - shared);
 }
 
-/// Raises `largest` to the largest difference; a NaN stays.
-void widen(float& largest, std::span<const float> a, std::span<const float> b) {
+/// Raises `largest` to the largest difference within `limit` either way; a NaN stays.
+void widen(float& largest, std::span<const float> a, std::span<const float> b, float limit = INFINITY) {
   for (size_t i = 0; i < a.size(); ++i) {
-    const float gap = std::abs(a[i] - b[i]);
+    const float gap = std::abs(std::clamp(a[i], -limit, limit) - std::clamp(b[i], -limit, limit));
     if (gap > largest || std::isnan(gap)) largest = gap;
   }
 }
@@ -98,7 +99,7 @@ void Comparison::add_detections(const Arrays& reference, const Arrays& other) {
         best >= tolerance_.iou && std::abs(scores[i] - other_scores[partner]) <= tolerance_.score;
     if (reference.contains("masks")) {
       const auto [ours, theirs] = both("masks");
-      widen(mask_, ours, theirs);
+      widen(mask_, ours, theirs, kSureLogit);
       agrees = agrees && changed_share(ours, theirs) <= tolerance_.mask;
     }
     for (const auto& [name, array] : reference) {

@@ -15,6 +15,7 @@ namespace maskwright::exporting {
 namespace {
 
 constexpr const char* kConfigKind = "nvinfer config";
+constexpr const char* kStockParsers = "/opt/nvidia/deepstream/deepstream/lib/libnvds_infercustomparser.so";
 constexpr const char* kCacheHeader = "TRT-8502-EntropyCalibration2\n";
 
 std::string labels_note(std::string_view labels) {
@@ -81,25 +82,24 @@ void describe_input(Config& config, const Description& description) {
   config.set("offsets", fmt::format("{}", fmt::join(p.offsets, ";")));
   config.set("maintain-aspect-ratio", static_cast<int>(input_fit(spec) != Fit::kStretch));
   config.set("symmetric-padding", static_cast<int>(input_fit(spec) == Fit::kPadCenter));
+  config.set("scaling-filter", spec.data.interpolation == Interpolation::kNearest ? 0 : 1);
 }
 
-void describe_precision(Config& config, const OnnxModel& model, const ExportOptions& options) {
-  const bool int8 = options.data_type == DataType::kInt8;
-  config.set("network-mode", int8 ? 1 : options.data_type == DataType::kFp16 ? 2 : 0);
-  if (int8) config.set_path("int8-calib-file", options.calibration.cache_file);
-  if (!model.float_nodes.empty()) {
-    config.set("layer-device-precision",
-               fmt::format("{}:fp32:gpu", fmt::join(model.float_nodes, ":fp32:gpu;")));
-  }
-  config.set("workspace-size", options.engine.workspace_mib);
+void describe_precision(Config& config, const ExportOptions& options) {
+  config.text += "# The file states each layer's precision, and TensorRT then refuses any other mode.\n";
+  config.set("strongly-typed", 1);
+  config.set("network-mode", 0);
+  if (options.data_type == DataType::kInt8) config.set_path("int8-calib-file", options.calibration.cache_file);
 }
 
 void describe_outputs(Config& config, const Description& description, const OnnxModel& model) {
   const size_t classes = description.classes.size();
   config.set("output-blob-names", fmt::format("{}", fmt::join(model.outputs, ";")));
   if (model.outputs.front() == kLabelsOutput) {
-    config.set("network-type", 100);
+    config.set("network-type", 2);
     config.set("num-detected-classes", classes);
+    config.set("parse-segmentation-func-name", "NvDsInferParseCustomPeopleSemSegNet");
+    config.set("custom-lib-path", kStockParsers);
     config.set("output-tensor-meta", 1);
     config.set("segmentation-output-order", 1);
     config.set("segmentation-threshold", "0.0");
@@ -115,8 +115,7 @@ void describe_outputs(Config& config, const Description& description, const Onnx
     config.set("output-instance-mask", static_cast<int>(description.spec.model.include_mask));
     config.set("segmentation-threshold", "0.0");
     config.set("parse-bbox-instance-mask-func-name", "NvDsInferParseCustomMrcnnTLTV2");
-    config.text += "# Built in post_processor/ of deepstream_tao_apps; give its path here.\n";
-    config.set("custom-lib-path", "libnvds_infercustomparser_tao.so");
+    config.set("custom-lib-path", kStockParsers);
     config.text += "\n[class-attrs-all]\n";
     config.set("pre-cluster-threshold", 0.5);
   }
@@ -132,16 +131,20 @@ std::string labels_text(const Description& description) {
   return text;
 }
 
+std::filesystem::path engine_of_nvinfer(const ExportOptions& options) {
+  return fmt::format("{}_b{}_gpu0_fp32.engine", options.output.string(), options.batch_size);
+}
+
 std::string nvinfer_config(const Description& description, const OnnxModel& model,
                            const ExportOptions& options, std::string_view labels) {
   Config config(options.deepstream.config_file);
   config.set("gpu-id", 0);
   config.set("gie-unique-id", 1);
   config.set_path("onnx-file", options.output);
-  if (!options.engine.file.empty()) config.set_path("model-engine-file", options.engine.file);
+  config.set_path("model-engine-file", options.engine.file.empty() ? engine_of_nvinfer(options) : options.engine.file);
   config.set_path("labelfile-path", options.deepstream.labels_file);
   describe_input(config, description);
-  describe_precision(config, model, options);
+  describe_precision(config, options);
   describe_outputs(config, description, model);
   return sealed(config.text + "\n" + labels_note(labels), kConfigKind, "\n");
 }

@@ -13,6 +13,9 @@ namespace maskwright::exporting {
 /// One name a line, in the order of the labels.
 [[nodiscard]] std::string labels_text(const Description& description);
 
+/// Where nvinfer saves the engine that it builds from that config.
+[[nodiscard]] std::filesystem::path engine_of_nvinfer(const ExportOptions& options);
+
 /// The config of DeepStream's nvinfer element. `options` must name every file that is written.
 [[nodiscard]] std::string nvinfer_config(const Description& description, const OnnxModel& model,
                                          const ExportOptions& options, std::string_view labels);

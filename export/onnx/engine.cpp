@@ -48,6 +48,13 @@ Command trtexec(const std::string& program, const OnnxModel& model, const Export
                 const std::filesystem::path& engine, bool strongly_typed) {
   Command command{program, "--onnx=" + options.output.string(), "--saveEngine=" + engine.string(),
                   fmt::format("--memPoolSize=workspace:{}", options.engine.workspace_mib)};
+  if (!model.free_input.empty()) {
+    const auto shape = [&](const char* bound, int images) {
+      // The quotes keep a colon in the name from ending it.
+      return fmt::format("--{}Shapes='{}':{}x{}", bound, model.free_input, images, fmt::join(model.image_shape, "x"));
+    };
+    command.insert(command.end(), {shape("min", 1), shape("opt", options.batch_size), shape("max", options.batch_size)});
+  }
   if (options.data_type == DataType::kFp32) return command;
   if (strongly_typed) {
     command.emplace_back("--stronglyTyped");
@@ -59,18 +66,6 @@ Command trtexec(const std::string& program, const OnnxModel& model, const Export
                                                fmt::join(model.float_nodes, ":fp32,"))});
   }
   return command;
-}
-
-std::string for_shell(Command command) {
-  constexpr const char* kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_=:/.,";
-  for (std::string& word : command) {
-    if (word.find_first_not_of(kPlain) == std::string::npos) continue;
-    std::string quoted;
-    for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-    word = "'" + quoted + "'";
-  }
-  return fmt::format("{}", fmt::join(command, " "));
 }
 
 }  // namespace

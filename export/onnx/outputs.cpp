@@ -20,6 +20,10 @@ void check_numbers(const ExportOptions& options) {
   if (options.opset != 16 && options.opset != 17) {
     refuse("--opset is {}; it must be 16 or 17", options.opset);
   }
+  if (options.graph == GraphKind::kStatic && options.nms == NmsKind::kEfficient)
+    refuse("--graph static has no plugin; leave out --nms efficient");
+  if (options.outputs == OutputKind::kPlain && options.deepstream.enabled)
+    refuse("DeepStream's parsers read TAO's tensors; leave out --outputs plain or --gen_ds_config");
   if (options.calibration.max_images < 1) refuse("--cal_images must be at least 1");
   if (options.engine.workspace_mib < 1) refuse("--workspace must be at least 1 MiB");
 }
@@ -66,7 +70,7 @@ ExportOptions resolved(ExportOptions options, const Spec& spec) {
              ? fs::path(options.output).replace_extension(".cal.bin")
              : calibration.default_cache_file,
          is_calibration_cache);
-  settle(calibration.json_file, int8, {}, {});
+  guard.check_named(calibration.json_file);
   settle(deepstream.config_file, deepstream.enabled, folder / "nvinfer_config.txt",
          is_nvinfer_config);
   settle(deepstream.labels_file, deepstream.enabled, folder / "labels.txt",
@@ -91,6 +95,9 @@ void write_outputs(const OnnxModel& model, const Description& description,
     const std::string labels = labels_text(description);
     write(options.deepstream.config_file, nvinfer_config(description, model, options, labels));
     write(options.deepstream.labels_file, labels);
+    if (std::error_code ignored; options.engine.file.empty() && fs::exists(engine_of_nvinfer(options), ignored)) {
+      log_warning("{}: is an earlier model's engine, and DeepStream would run it; remove it", engine_of_nvinfer(options).string());
+    }
   }
   if (!options.engine.file.empty()) build_engine(model, options);
 }

@@ -19,12 +19,15 @@ class TaskExport {
   }
 
   /// The recorded values that the outputs are made of, by any names.
-  [[nodiscard]] virtual std::map<std::string, int> sources(const Graph& graph) const = 0;
+  [[nodiscard]] virtual std::map<std::string, int> sources(const Graph& graph, bool plain) const = 0;
 
   /// The file's outputs, in order, from those values in FP32.
   [[nodiscard]] virtual std::vector<std::pair<std::string, exporting::Shaped>> outputs(
       exporting::Builder& b, std::map<std::string, exporting::Shaped> sources,
       const exporting::Description& description) const = 0;
+
+  /// Lowers the counts that cost time at inference, for images that hold up to `objects`, if known.
+  virtual void trim_counts(ModelSpec& /*model*/, std::optional<int> /*objects*/) const {}
 
   /// Adds to a checkpoint's prediction what a Comparison needs. `last_map` is the last 4-D value.
   virtual void complete_reference(Tensors& /*prediction*/, const Tensor& /*last_map*/) const {}

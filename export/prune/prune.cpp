@@ -1,3 +1,4 @@
+#include <maskwright/export/prune/speedup.h>
 #include <ATen/ATen.h>
 
 #include <algorithm>
@@ -20,6 +21,8 @@ void check(const PruneOptions& options) {
     refuse("--keep is {}, but is a share of the FLOPs: above 0 and at most 1, such as 0.5",
            *options.keep);
   }
+  if (options.speedup && !(*options.speedup >= 1 && std::isfinite(*options.speedup)))
+    refuse("--speedup is {}, but is a factor on the rate: 1 or more, such as 2", *options.speedup);
   if (std::isnan(options.threshold)) refuse("the pruning threshold is not a number");
   if (options.granularity < 1) {
     refuse("the pruning granularity is {}, but must be at least 1", options.granularity);
@@ -103,6 +106,13 @@ void warn_of_shortfall(const PruneResult& result, const PruneOptions& options) {
 
 PruneResult prune(const Checkpoint& checkpoint, const PruneOptions& options) {
   check(options);
+  if (options.speedup) return cut_for_speed(checkpoint, options);
+  PruneResult result = cut_channels(checkpoint, options);
+  warn_of_shortfall(result, options);
+  return result;
+}
+
+PruneResult pruning::cut_channels(const Checkpoint& checkpoint, const PruneOptions& options) {
   const at::NoGradGuard no_grad;
   const std::shared_ptr<Model> model = load_model(checkpoint);
   const Graph graph = record_at_full_size(*model);
@@ -124,7 +134,6 @@ PruneResult prune(const Checkpoint& checkpoint, const PruneOptions& options) {
         "follow them, and keep no width of its own",
         error.what_without_backtrace());
   }
-  warn_of_shortfall(result, options);
   return result;
 }
 

@@ -27,6 +27,9 @@ struct PruneOptions {
   int min_filters = 16;  // No layer is cut below it.
   // Layers that keep their width: our names, the paths of modules that hold them, or TAO's names.
   std::vector<std::string> excluded_layers;
+  // The rate of inference to reach on `device`, as a factor. Replaces `keep` and `threshold`.
+  std::optional<double> speedup;
+  std::string device = "auto";
 };
 
 struct ModelCost {
@@ -47,9 +50,12 @@ struct PruneResult {
   ModelCost before;
   ModelCost after;
   std::vector<PrunedLayer> layers;  // In the order they run.
+  double speedup = 0;  // As measured; 0 unless one was asked for.
+  std::vector<std::string> retraining;  // The overrides that suit training it again.
 };
 
-/// Removes whole channels from a model. Needs no GPU and no data.
+/// Removes whole channels from a model. Needs no GPU and no data. For a `speedup` it also
+/// lowers the counts of proposals and detections, by the training labels if they are at hand.
 [[nodiscard]] PruneResult prune(const Checkpoint& checkpoint, const PruneOptions& options);
 
 /// Widths, parameters and FLOPs before and after: a row for each layer and one for the whole.

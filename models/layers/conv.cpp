@@ -45,7 +45,7 @@ struct Convolve : Product {
                                 {"group", depthwise ? step.inputs[0].shape[1] : int64_t{groups}}};
     Value y = step.op(o.transposed ? "ConvTranspose" : "Conv",
                       operands(step, step.input(), owner.folded()), attributes);
-    if (step.inputs.size() > 1) y = step.op("Add", {y, step.input(1)});
+    if (step.inputs.size() > 1) y = step.op("Add", {y, residual(step)});
     return {activation_to_onnx(step, y, o.activation)};
   }
 

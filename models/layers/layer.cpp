@@ -18,13 +18,23 @@ Tensor round_to_int8(const Tensor& x, const Tensor& range) {
   return ((scaled + (scaled.round() - scaled).detach()) * step).to(x.scalar_type());
 }
 
-/// Rounds to symmetric INT8 steps. Weights too pass through both nodes, which is the one form that
-/// every TensorRT since 8 takes. `shape` is that of `scale`.
-Value quantize(Builder& b, const Value& x, const Value& scale, const Ints& shape,
-               const Attributes& axis = {}) {
-  const Value zero = b.constant(Type::kInt8, shape, std::string(shape.empty() ? 1 : shape[0], 0));
-  return b.op("DequantizeLinear", {b.op("QuantizeLinear", {x, scale, zero}, axis), scale, zero},
-              axis);
+Value zero_points(Builder& b, const Ints& shape) {
+  return b.constant(Type::kInt8, shape, std::string(shape.empty() ? 1 : shape[0], 0));
+}
+
+/// Rounds to symmetric INT8 steps.
+Value quantize(Builder& b, const Value& x, float step) {
+  const Value scale = b.scalar(step);
+  const Value zero = zero_points(b, {});
+  return b.op("DequantizeLinear", {b.op("QuantizeLinear", {x, scale, zero}), scale, zero});
+}
+
+/// Stores a weight as INT8 steps, with one scale for each place along `axis`.
+Value quantized_weight(Builder& b, const Tensor& weight, const std::vector<float>& scales, int64_t axis) {
+  const Tensor steps = (weight.movedim(axis, -1) / at::tensor(scales)).round_().clamp_(-kInt8Steps, kInt8Steps)
+      .movedim(-1, axis).to(at::kChar).contiguous();
+  const Value stored = b.constant(Type::kInt8, steps.sizes().vec(), {static_cast<const char*>(steps.const_data_ptr()), steps.nbytes()});
+  return b.op("DequantizeLinear", {stored, b.floats(scales), zero_points(b, {std::ssize(scales)})}, {{"axis", axis}});
 }
 
 }  // namespace
@@ -64,14 +74,15 @@ Tensor Layer::rounded_weight(int64_t output_dim) const {
 }
 
 Values Product::operands(const OnnxStep& step, const Value& x, const FoldedWeights& weights) const {
-  const Value stored = step.constant(weights.weight);
-  if (step.shared.quantization == nullptr) return {x, stored, step.constant(weights.bias)};
+  if (step.shared.quantization == nullptr) return {x, step.constant(weights.weight), step.constant(weights.bias)};
   const Quantization& q = *step.shared.quantization;
-  Builder& b = step.graph;
-  return {quantize(b, x, b.scalar(q.input_scale), {}),
-          quantize(b, stored, b.floats(q.weight_scales), {std::ssize(q.weight_scales)},
-                   {{"axis", output_dim()}}),
+  return {quantize(step.graph, x, q.input_scale), quantized_weight(step.graph, weights.weight, q.weight_scales, output_dim()),
           step.constant(to_tensor(q.bias))};
+}
+
+Value Product::residual(const OnnxStep& step) {
+  const Quantization* q = step.shared.quantization;
+  return q != nullptr && q->residual_scale > 0 ? quantize(step.graph, step.input(1), q->residual_scale) : step.input(1);
 }
 
 }  // namespace maskwright

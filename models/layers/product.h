@@ -26,6 +26,8 @@ class Product : public Op {
   /// The input, weight and bias of an ONNX convolution or matrix product.
   [[nodiscard]] exporting::Values operands(const OnnxStep& step, const exporting::Value& x,
                                            const FoldedWeights& weights) const;
+  /// Its second input, which is added to the product.
+  [[nodiscard]] static exporting::Value residual(const OnnxStep& step);
 };
 
 /// Null unless it is one.

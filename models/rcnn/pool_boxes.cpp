@@ -36,6 +36,54 @@ Value level_of(Builder& b, const Value& boxes, int min_level, int levels) {
       Type::kInt64);
 }
 
+/// [1, 1, samples]: where the samples lie along a side of a box, as shares of it.
+Value sample_steps(Builder& b, const RoiAlignOptions& options) {
+  const int64_t samples = int64_t{options.output_size} * options.sampling_ratio;
+  std::vector<float> steps(samples);
+  for (int64_t i = 0; i < samples; ++i) {
+    steps[i] = (static_cast<float>(i) + 0.5F) / static_cast<float>(samples);
+  }
+  return b.floats(steps, {1, 1, samples});
+}
+
+/// RoiAlign by its definition: a grid of bilinear samples in each box, and the mean of each bin's.
+/// corners: [N * R, 4], in cells of the atlas. slots: N and R.
+Value sample_bins(Builder& b, const Atlas& atlas, const Value& corners, const Ints& slots, const RoiAlignOptions& options) {
+  const int64_t side = options.output_size;
+  const int64_t ratio = options.sampling_ratio;
+  const int64_t samples = side * ratio;
+  const Value low = b.reshape(b.slice(corners, 1, 0, 2), {-1, 2, 1});
+  Value size = b.op("Sub", {b.reshape(b.slice(corners, 1, 2, 4), {-1, 2, 1}), low});
+  if (!options.aligned) size = b.op("Max", {size, b.scalar(1)});
+  const Value cells = b.op("Add", {low, b.op("Mul", {size, sample_steps(b, options)})});
+
+  // GridSample counts from -1 at the atlas's first edge to 1 at its last.
+  const float across = 2 / static_cast<float>(atlas.width);
+  const float down = 2 / static_cast<float>(atlas.height);
+  const float shift = options.aligned ? 0 : 0.5F;
+  const Value x = b.op("Mul", {b.reshape(b.slice(cells, 1, 0, 1), {-1, 1, samples, 1}), b.floats({across, 0})});
+  const Value y = b.op("Mul", {b.reshape(b.slice(cells, 1, 1, 2), {-1, samples, 1, 1}), b.floats({0, down})});
+  const Value grid = b.op("Add", {b.op("Add", {x, b.floats({shift * across - 1, shift * down - 1})}), y});
+
+  // One tall picture for each image: [N, C, R * samples, samples].
+  Value bins = b.op("GridSample", {b.cast(atlas.map, Type::kFloat), b.reshape(grid, {slots[0], slots[1] * samples, samples, 2})},
+                    {{"align_corners", int64_t{0}}, {"padding_mode", "border"}});
+  if (ratio > 1) bins = b.op("AveragePool", {bins}, {{"kernel_shape", Ints(2, ratio)}, {"strides", Ints(2, ratio)}});
+  const Value by_box = b.op("Transpose", {b.reshape(bins, {slots[0], atlas.channels, slots[1], side * side})}, {{"perm", Ints{0, 2, 1, 3}}});
+  return b.reshape(by_box, {slots[0] * slots[1], atlas.channels, side, side});
+}
+
+Value roi_align_node(Builder& b, const Atlas& atlas, const Value& corners, const Ints& slots, const RoiAlignOptions& options) {
+  const Value images = b.op("Expand", {b.row_range(slots[0]), b.ints({1, slots[1]})});
+  return b.op("RoiAlign", {b.cast(atlas.map, Type::kFloat), corners, b.reshape(images, {-1})},
+      {{"mode", "avg"},
+       {"output_height", int64_t{options.output_size}},
+       {"output_width", int64_t{options.output_size}},
+       {"sampling_ratio", int64_t{options.sampling_ratio}},
+       {"spatial_scale", 1.0F},
+       {"coordinate_transformation_mode", options.aligned ? "half_pixel" : "output_half_pixel"}});
+}
+
 /// Without `aligned` a thin box is widened to one cell, which can take it over its level's far
 /// edge. Samples out there count as zero, but the border gave them the edge's value. All samples of
 /// such a box read that same edge, so scaling each bin by its share of samples inside is exact.
@@ -43,14 +91,9 @@ Value level_of(Builder& b, const Value& boxes, int min_level, int levels) {
 Value drop_outside_samples(Builder& b, Value pooled, const Value& cells, const Value& extent,
                            const RoiAlignOptions& options) {
   const int64_t side = options.output_size;
-  const int64_t samples = side * options.sampling_ratio;
-  std::vector<float> steps(samples);
-  for (int64_t i = 0; i < samples; ++i) {
-    steps[i] = (static_cast<float>(i) + 0.5F) / static_cast<float>(samples);
-  }
   const Value room = b.reshape(b.op("Sub", {extent, b.slice(cells, 1, 0, 2)}), {-1, 2, 1});
   // A box of a cell or more ends inside, and has room for every step.
-  const Value outside = b.op("Greater", {b.floats(steps, {1, 1, samples}), room});
+  const Value outside = b.op("Greater", {sample_steps(b, options), room});
   const Value inside = b.op("Where", {outside, b.scalar(0), b.scalar(1)});
   const Value share = b.op("ReduceMean", {b.reshape(inside, {-1, 2, side, options.sampling_ratio})},
                            {{"axes", Ints{3}}, {"keepdims", int64_t{0}}});
@@ -76,6 +119,9 @@ Atlas pack_levels(Builder& b, std::span<const Shaped> levels) {
 
   Atlas atlas{with_border(b, levels[0], width, top),
               {{kBorder, kBorder, levels[0].shape[3], levels[0].shape[2]}}};
+  atlas.channels = levels[0].shape[1];
+  atlas.width = width;
+  atlas.height = top + strip_height;
   Values strip;
   int64_t left = 0;
   for (const Shaped& level : coarser) {
@@ -88,8 +134,7 @@ Atlas pack_levels(Builder& b, std::span<const Shaped> levels) {
   return atlas;
 }
 
-Value lower_roi_align(Builder& b, const RoiAlignOptions& options, const Atlas& atlas,
-                      const Shaped& boxes) {
+Value lower_roi_align(Builder& b, const RoiAlignOptions& options, const Atlas& atlas, const Shaped& boxes, GraphKind graph) {
   const int levels = static_cast<int>(atlas.levels.size());
   const int64_t count = boxes.shape[0] * boxes.shape[1];
   std::vector<float> table;  // For each level: its scale, its offset for each corner, its size.
@@ -105,18 +150,8 @@ Value lower_roi_align(Builder& b, const RoiAlignOptions& options, const Atlas& a
   if (levels > 1) places = b.gather(places, level_of(b, flat, options.min_level, levels));
   const Value cells = b.op("Mul", {flat, b.slice(places, 1, 0, 1)});
 
-  Ints images(count);
-  for (int64_t i = 0; i < count; ++i) images[i] = i / boxes.shape[1];
-  const Value pooled = b.op(
-      "RoiAlign",
-      {b.cast(atlas.map, Type::kFloat), b.op("Add", {cells, b.slice(places, 1, 1, 5)}),
-       b.ints(images)},
-      {{"mode", "avg"},
-       {"output_height", int64_t{options.output_size}},
-       {"output_width", int64_t{options.output_size}},
-       {"sampling_ratio", int64_t{options.sampling_ratio}},
-       {"spatial_scale", 1.0F},
-       {"coordinate_transformation_mode", options.aligned ? "half_pixel" : "output_half_pixel"}});
+  const Value pooled = (graph == GraphKind::kStatic ? sample_bins : roi_align_node)(
+      b, atlas, b.op("Add", {cells, b.slice(places, 1, 1, 5)}), boxes.shape, options);
   if (options.aligned) return pooled;
   return drop_outside_samples(b, pooled, cells, b.slice(places, 1, 5, 7), options);
 }
@@ -150,7 +185,7 @@ struct PoolBoxes : Op {
       atlas = pack_levels(step.graph, levels);
     }
     return {lower_roi_align(step.graph, options, atlas,
-                            {step.input(levels.size()), step.inputs.back().shape})};
+                            {step.input(levels.size()), step.inputs.back().shape}, step.shared.graph)};
   }
 
   Role role() const override { return Role::kPooling; }

@@ -23,7 +23,7 @@ Atlas pack_levels(Builder& b, std::span<const Shaped> levels);
 
 /// boxes: FP32 [N, R, 4], within the input. Returns FP32 [N * R, C, S, S].
 Value lower_roi_align(Builder& b, const RoiAlignOptions& options, const Atlas& atlas,
-                      const Shaped& boxes);
+                      const Shaped& boxes, GraphKind graph);
 
 }  // namespace exporting
 

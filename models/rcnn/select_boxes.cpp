@@ -36,7 +36,7 @@ Decoded decode(Builder& b, const Value& centre, const Value& size, const Value& 
 
 /// Turns indices within each of `rows` rows of `length` into one list of indices into all rows.
 Value flat_indices(Builder& b, const Value& indices, int64_t rows, int64_t length) {
-  return b.reshape(b.op("Add", {indices, b.range({rows, 1}, length)}), {-1});
+  return b.reshape(b.op("Add", {indices, b.row_range(rows, length)}), {-1});
 }
 
 Value above(Builder& b, const Value& x, float threshold) {
@@ -90,8 +90,7 @@ int64_t anchor_count(const Shaped& logits) {
 }  // namespace
 
 Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels,
-                     const ProposalOptions& options, std::span<const Shaped> inputs, int64_t count,
-                     NmsKind nms) {
+                     const ProposalOptions& options, std::span<const Shaped> inputs, int64_t count, NmsKind nms, GraphKind graph) {
   const int64_t levels = std::ssize(anchor_levels);
   const int64_t images = inputs[0].shape[0];
 
@@ -127,14 +126,14 @@ Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels,
   const Candidates candidates{.rows = images * levels,
                               .count = slots,
                               .boxes = decoded.boxes,
-                              .members = b.reshape(valid, {images * levels, 1, slots})};
-  const Value kept = survivors(b, candidates, options.nms_iou, count, nms);
+                              .valid = valid};
+  const Value kept = survivors(b, candidates, options.nms_iou, count, nms, graph);
   const Best best = best_kept(b, decoded.boxes, scores, kept, images, levels * slots, count);
   return {best.boxes, best.scores};
 }
 
 Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const Shaped> inputs,
-                    int64_t count, NmsKind nms) {
+                    int64_t count, NmsKind nms, GraphKind graph) {
   const int64_t images = inputs[0].shape[0];
   const int64_t classes = inputs[2].shape[1] - 1;
   const int64_t pairs = inputs[0].shape[1] * classes;
@@ -162,14 +161,8 @@ Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const
 
   const Value valid = b.op("And", {above(b, scores, options.score_threshold),
                                    above(b, decoded.short_side, kMinDetectionSize)});
-  const Value in_class =
-      b.op("Equal", {b.reshape(category, {images, 1, slots}), b.range({1, classes, 1})});
-  const Candidates candidates{
-      .rows = images,
-      .count = slots,
-      .boxes = decoded.boxes,
-      .members = b.op("And", {in_class, b.reshape(valid, {images, 1, slots})})};
-  const Value kept = survivors(b, candidates, options.nms_iou, count, nms);
+  const Candidates candidates{.rows = images, .count = slots, .boxes = decoded.boxes, .valid = valid, .classes = classes, .category = category};
+  const Value kept = survivors(b, candidates, options.nms_iou, count, nms, graph);
 
   const Best best = best_kept(b, decoded.boxes, scores, kept, images, slots, count);
   const Value best_labels = b.reshape(b.gather(labels, best.indices), {images, count});
@@ -191,8 +184,7 @@ struct Propose : Op {
       : anchors(std::move(anchors)), options(options) {}
 
   Values to_onnx(const OnnxStep& step) const override {
-    return lower_propose(step.graph, anchors, options, inputs_of(step), step.output_shapes[0][1],
-                         step.shared.nms);
+    return lower_propose(step.graph, anchors, options, inputs_of(step), step.output_shapes[0][1], step.shared.nms, step.shared.graph);
   }
   Role role() const override { return Role::kDecision; }
 
@@ -234,8 +226,7 @@ struct Detect : Op {
   explicit Detect(const DetectionOptions& options) : options(options) {}
 
   Values to_onnx(const OnnxStep& step) const override {
-    return lower_detect(step.graph, options, inputs_of(step), step.output_shapes[0][1],
-                        step.shared.nms);
+    return lower_detect(step.graph, options, inputs_of(step), step.output_shapes[0][1], step.shared.nms, step.shared.graph);
   }
   Role role() const override { return Role::kDecision; }
 

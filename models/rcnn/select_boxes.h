@@ -35,11 +35,11 @@ namespace exporting {
 /// Gives `count` proposals an image. An empty slot's score is kEmptyScore.
 Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels,
                      const ProposalOptions& options, std::span<const Shaped> inputs, int64_t count,
-                     NmsKind nms);
+                     NmsKind nms, GraphKind graph);
 
 /// Gives `count` detections an image. Labels are int64.
 Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const Shaped> inputs,
-                    int64_t count, NmsKind nms);
+                    int64_t count, NmsKind nms, GraphKind graph);
 
 }  // namespace exporting
 

@@ -13,6 +13,10 @@
 namespace maskwright::exporting {
 
 inline constexpr int kFormatVersion = 1;
+inline constexpr int kPlainFormatVersion = 2;  // Of a file with plain outputs.
+
+/// [N, H, W, C] of pixels. Its file's outputs have the names that Predictor::predict gives.
+inline constexpr const char* kPlainInput = "image";
 
 /// [N, D, 6]: y1 x1 y2 x2 label score.
 inline constexpr const char* kDetectionsOutput = "generate_detections";
@@ -40,6 +44,8 @@ struct Description {
   Spec spec;
   Classes classes;
   int batch_size = 1;
+  bool free_batch = false;  // It takes any other size too.
+  bool plain = false;
 };
 
 using Metadata = std::map<std::string, std::string>;

@@ -1,3 +1,5 @@
+#include <charconv>
+#include <algorithm>
 #include <maskwright/core/cores.h>
 #include <maskwright/core/log.h>
 #include <maskwright/runtime/onnx/session.h>
@@ -9,8 +11,7 @@ namespace maskwright {
 
 bool has_onnx_runtime() { return false; }
 
-std::unique_ptr<exporting::Session> exporting::open_session(std::string_view /*bytes*/,
-                                                            const std::filesystem::path& file) {
+std::unique_ptr<exporting::Session> exporting::open_session(std::string_view /*bytes*/, const std::filesystem::path& file, const SessionOptions& /*options*/) {
   refuse("{}: this build cannot run ONNX files; run scripts/setup-onnxruntime and build again",
          file.string());
 }
@@ -69,8 +70,36 @@ Array to_array(const Ort::Value& value) {
   return array;
 }
 
-Ort::SessionOptions session_options() {
+bool has_provider(const char* name) { return std::ranges::count(Ort::GetAvailableProviders(), name) > 0; }
+
+/// TensorRT takes minutes to build its engine, so it is asked only for what CUDA's provider lacks.
+void add_gpu(Ort::SessionOptions& options, int card, std::string_view bytes) {
+  const auto holds = [&](std::string_view kind) { return bytes.find(kind) != std::string_view::npos; };
+  if (has_provider("TensorrtExecutionProvider") && (holds("EfficientNMS_TRT") || holds("DequantizeLinear"))) {
+    try {
+      OrtTensorRTProviderOptions tensorrt{};
+      tensorrt.device_id = card;
+      tensorrt.trt_max_partition_iterations = 1000;
+      tensorrt.trt_min_subgraph_size = 1;
+      tensorrt.trt_max_workspace_size = size_t{2} << 30U;
+      tensorrt.trt_int8_enable = holds("DequantizeLinear") ? 1 : 0;
+      options.AppendExecutionProvider_TensorRT(tensorrt);
+    } catch (const Ort::Exception& error) {
+      log_warning("only TensorRT computes in INT8 or runs its plugin, and its provider does not load: {}", error.what());
+    }
+  }
+  OrtCUDAProviderOptions cuda;
+  cuda.device_id = card;
+  options.AppendExecutionProvider_CUDA(cuda);
+}
+
+/// card: -1 for the CPU.
+Ort::SessionOptions session_options(int card, std::string_view bytes) {
   Ort::SessionOptions options;
+  if (card >= 0) {
+    add_gpu(options, card, bytes);
+    return options;
+  }
   // An arena would hold on to about twice the memory that a run needs.
   options.DisableCpuMemArena().DisableMemPattern().SetIntraOpNumThreads(available_cores());
   // Round where the file says and nowhere else: the fused INT8 kernels saturate on some CPUs.
@@ -81,8 +110,10 @@ Ort::SessionOptions session_options() {
 
 class OrtModel : public Session {
  public:
-  explicit OrtModel(std::string_view bytes)
-      : session_(environment_, bytes.data(), bytes.size(), session_options()) {}
+  OrtModel(std::string_view bytes, int card)
+      : card_(card), session_(environment_, bytes.data(), bytes.size(), session_options(card, bytes)) {}
+
+  [[nodiscard]] std::string device() const override { return card_ < 0 ? "cpu" : fmt::format("cuda:{}", card_); }
 
   [[nodiscard]] Metadata metadata() const override {
     const Ort::AllocatorWithDefaultOptions allocator;
@@ -100,7 +131,7 @@ class OrtModel : public Session {
     const auto host = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
     const auto fed =
         Ort::Value::CreateTensor(host, input.memory.get(), input.bytes(), input.shape.data(),
-                                 input.shape.size(), ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
+                                 input.shape.size(), input.dtype == DType::kUInt8 ? ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8 : ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
     binding.BindInput(name.c_str(), fed);
     for (size_t i = 0; i < session_.GetOutputCount(); ++i) {
       binding.BindOutput(session_.GetOutputNameAllocated(i, allocator).get(), host);
@@ -114,20 +145,41 @@ class OrtModel : public Session {
   }
 
  private:
+  int card_;
   // Failures come back as exceptions, so the log need not repeat them.
   Ort::Env environment_{ORT_LOGGING_LEVEL_FATAL, "maskwright"};
   mutable Ort::Session session_;  // Its Run is thread-safe, though not const.
 };
 
+/// Null where the CPU is to run it.
+std::unique_ptr<Session> open_on_gpu(std::string_view bytes, const std::filesystem::path& file, const SessionOptions& options) {
+  const std::string& device = options.device;
+  const bool asked = device.starts_with("cuda");
+  const bool offered = has_provider("CUDAExecutionProvider");
+  if (!asked && (device != "auto" || !offered)) return nullptr;
+  std::string cause = "this ONNX Runtime has no CUDA provider; run scripts/setup-onnxruntime --gpu, or set MASKWRIGHT_ONNXRUNTIME to the library of onnxruntime-gpu";
+  try {
+    int card = 0;
+    if (device.starts_with("cuda:")) std::from_chars(&device[5], device.data() + device.size(), card);
+    if (offered) return std::make_unique<OrtModel>(bytes, card);
+  } catch (const Ort::Exception& error) {
+    cause = error.what();
+  }
+  if (asked && options.insist) refuse("{}: cannot run on {}: {}", file.string(), device, cause);
+  log_warning("{}: runs on the CPU, and not on a GPU: {}", file.string(), cause);
+  return nullptr;
+}
+
 }  // namespace
 
-std::unique_ptr<Session> open_session(std::string_view bytes, const std::filesystem::path& file) {
+std::unique_ptr<Session> open_session(std::string_view bytes, const std::filesystem::path& file, const SessionOptions& options) {
   if (!has_onnx_runtime()) {
     refuse("{}: cannot load ONNX Runtime ({}); set MASKWRIGHT_ONNXRUNTIME to its library",
            file.string(), load_failure());
   }
+  if (auto session = open_on_gpu(bytes, file, options)) return session;
   try {
-    return std::make_unique<OrtModel>(bytes);
+    return std::make_unique<OrtModel>(bytes, -1);
   } catch (const Ort::Exception& error) {
     if (std::strstr(error.what(), "EfficientNMS_TRT") != nullptr) {
       refuse("{}: only TensorRT runs EfficientNMS_TRT; export with --nms standard to run it here",

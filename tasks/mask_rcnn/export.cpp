@@ -9,7 +9,36 @@ using namespace exporting;
 
 namespace {
 
+std::vector<std::pair<std::string, Shaped>> plain_outputs(Builder& b, std::map<std::string, Shaped> sources) {
+  std::vector<std::pair<std::string, Shaped>> all;
+  for (const std::string name : {"boxes", "scores", "labels", "masks"}) {
+    if (!sources.contains(name)) continue;
+    Shaped output = sources.extract(name).mapped();
+    if (name == "labels") output.value = b.cast(output.value, Type::kInt32);
+    if (name == "masks") output.value = b.op("Sigmoid", {output.value});
+    all.emplace_back(name, output);
+  }
+  all.insert(all.end(), sources.begin(), sources.end());
+  return all;
+}
+
+/// `x` spread over the other sizes of `shape`, at any batch size.
+Value spread(Builder& b, const Value& x, Ints shape) {
+  shape[0] = 1;
+  return b.op("Expand", {x, b.ints(shape)});
+}
+
 class Export : public TaskExport {
+  void trim_counts(ModelSpec& model, std::optional<int> objects) const override {
+    constexpr int kLeastDetections = 30;
+    constexpr int kLeastProposals = 200;
+    const auto lower = [](int& count, int wanted) { count = std::min(count, wanted); };
+    DetectionSpec& detection = model.detection;
+    if (objects) lower(detection.max_detections, std::max(kLeastDetections, 2 * *objects));
+    lower(model.rpn.test_post_nms_top_k, std::max(kLeastProposals, 3 * detection.max_detections));
+    lower(model.rpn.test_pre_nms_top_k, 2 * model.rpn.test_post_nms_top_k);
+    lower(detection.pre_nms_top_k, 4 * model.rpn.test_post_nms_top_k);
+  }
   std::vector<std::string> limits_passed(const Spec& spec) const override {
     const ModelSpec& model = spec.model;
     const std::pair<const char*, int> counts[] = {
@@ -31,15 +60,16 @@ class Export : public TaskExport {
   }
 
   /// DeepStream's parser picks each mask's plane, so the file gives them all.
-  std::map<std::string, int> sources(const Graph& graph) const override {
+  std::map<std::string, int> sources(const Graph& graph, bool plain) const override {
     std::map<std::string, int> values(graph.outputs.begin(), graph.outputs.end());
-    if (values.contains("masks")) values["masks"] = graph.maker_of(values["masks"]).inputs[0];
+    if (!plain && values.contains("masks")) values["masks"] = graph.maker_of(values["masks"]).inputs[0];
     return values;
   }
 
   std::vector<std::pair<std::string, Shaped>> outputs(
       Builder& b, std::map<std::string, Shaped> sources,
       const Description& description) const override {
+    if (description.plain) return plain_outputs(b, std::move(sources));
     const auto take = [&](const char* name) { return sources.extract(name).mapped(); };
     const auto [scores, sizes] = take("scores");
     const int64_t images = sizes[0];
@@ -56,11 +86,11 @@ class Export : public TaskExport {
       masks.value = b.reshape(planes.value,
                               {images, count, planes.shape[1], planes.shape[2], planes.shape[3]});
       // Fine masks have one plane, whatever the class.
-      if (planes.shape[1] == 1) masks.value = b.op("Expand", {masks.value, b.ints(masks.shape)});
+      if (planes.shape[1] == 1) masks.value = spread(b, masks.value, masks.shape);
     } else {
       // The parser insists on masks. One positive logit makes each the whole box.
       masks.value =
-          b.op("Expand", {b.reshape(scores, {images, count, 1, 1, 1}), b.ints(masks.shape)});
+          spread(b, b.reshape(scores, {images, count, 1, 1, 1}), masks.shape);
     }
     std::vector<std::pair<std::string, Shaped>> all{{kDetectionsOutput, {rows, {images, count, 6}}},
                                                     {kMasksOutput, masks}};

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <algorithm>
 
 #include <maskwright/runtime/onnx/interface.h>
@@ -33,6 +34,17 @@ Array own_planes(const Array& masks, const Array& labels) {
   return own;
 }
 
+/// The masks of a plain file are probabilities.
+Arrays with_logits(Arrays outputs) {
+  if (!outputs.contains("masks")) return outputs;
+  constexpr float kLeastChance = 1e-7F;
+  for (float& cell : outputs["masks"].as<float>()) {
+    const float chance = std::clamp(cell, kLeastChance, 1 - kLeastChance);
+    cell = std::log(chance / (1 - chance));
+  }
+  return outputs;
+}
+
 class Outputs : public TaskOutputs {
   Prediction decode(const Arrays& outputs, int64_t n, const InputView& view) const override {
     return {.detections = detections_of(outputs, n, view)};
@@ -46,6 +58,7 @@ class Outputs : public TaskOutputs {
   }
 
   Arrays from_export(const Arrays& outputs, const Spec& spec) const override {
+    if (!outputs.contains(exporting::kDetectionsOutput)) return with_logits(outputs);
     Arrays prediction = split_detections(outputs.at(exporting::kDetectionsOutput));
     if (spec.model.include_mask) {
       prediction["masks"] = own_planes(outputs.at(exporting::kMasksOutput), prediction["labels"]);

@@ -14,19 +14,20 @@ Tensor confidence_of(const Tensor& logits) {
 }
 
 class Export : public TaskExport {
-  std::map<std::string, int> sources(const Graph& graph) const override {
+  std::map<std::string, int> sources(const Graph& graph, bool /*plain*/) const override {
     return {{"logits", graph.maker_of(graph.outputs.at(0).second).inputs[0]}};
   }
 
   std::vector<std::pair<std::string, Shaped>> outputs(
       Builder& b, std::map<std::string, Shaped> sources,
-      const Description& /*description*/) const override {
+      const Description& description) const override {
     const auto [logits, sizes] = sources.at("logits");
-    if (sizes[1] == 1) return {{kSigmoidOutput, {b.op("Sigmoid", {logits}), sizes}}};
+    if (sizes[1] == 1 && !description.plain) return {{kSigmoidOutput, {b.op("Sigmoid", {logits}), sizes}}};
     // int32, because TensorRT 10 would keep an int64 output, which earlier versions narrowed.
-    const Value best = b.cast(b.op("ArgMax", {logits}, {{"axis", int64_t{1}}}), Type::kInt32);
-    const Ints pixels{sizes[0], sizes[2], sizes[3], 1};
-    return {{kLabelsOutput, {b.reshape(best, pixels), pixels}}};
+    const Value best = b.cast(sizes[1] == 1 ? b.op("Greater", {logits, b.scalar(0)}) : b.op("ArgMax", {logits}, {{"axis", int64_t{1}}}), Type::kInt32);
+    Ints pixels{sizes[0], sizes[2], sizes[3]};
+    if (!description.plain) pixels.push_back(1);
+    return {{description.plain ? "labels" : kLabelsOutput, {b.reshape(best, pixels), pixels}}};
   }
 
   void complete_reference(Tensors& prediction, const Tensor& last_map) const override {
