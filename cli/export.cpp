@@ -68,10 +68,14 @@ void describe_export(CLI::App& app) {
   app.add_option("--batch_size", options.batch_size, "Images in a batch")->capture_default_str();
   app.add_option("--image_size", flags->image_size, "HEIGHT WIDTH, if not the trained size")
       ->type_name("SIDE");
-  app.add_option("--graph", flags->graph, "static has no RoiAlign, no NMS operator and a free batch size")
-      ->check(CLI::IsMember({"standard", "static"}))->capture_default_str();
-  app.add_option("--outputs", flags->outputs, "TAO's tensors, or uint8 RGB in and boxes, scores, labels and masks out")
-      ->check(CLI::IsMember({"tao", "plain"}))->capture_default_str();
+  app.add_option("--graph", flags->graph,
+                 "static has no RoiAlign, no NMS operator and a free batch size")
+      ->check(CLI::IsMember({"standard", "static"}))
+      ->capture_default_str();
+  app.add_option("--outputs", flags->outputs,
+                 "TAO's tensors, or uint8 RGB in and boxes, scores, labels and masks out")
+      ->check(CLI::IsMember({"tao", "plain"}))
+      ->capture_default_str();
   app.add_option("--nms", flags->nms, "ONNX's operator, or TensorRT's EfficientNMS_TRT")
       ->check(CLI::IsMember(kNmsKinds))
       ->capture_default_str();

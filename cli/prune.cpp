@@ -1,11 +1,12 @@
 #include <fmt/ranges.h>
-#include <maskwright/core/text.h>
+
 #include <memory>
 
 #include <maskwright/cli/prune.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/text.h>
 #include <maskwright/runtime/open_model.h>
 
 namespace maskwright::cli {
@@ -54,9 +55,12 @@ void describe_prune(CLI::App& app) {
   app.add_option_function<double>(
       "--keep", [flags](double share) { flags->options.keep = share; },
       "The share of the FLOPs to keep, such as 0.5");
-  app.add_option_function<double>("--speedup", [flags](double factor) { flags->options.speedup = factor; },
+  app.add_option_function<double>(
+      "--speedup", [flags](double factor) { flags->options.speedup = factor; },
       "The rate to reach on this machine, as a factor, such as 2");
-  app.add_option("--device", flags->options.device, "Where --speedup is measured: cpu, cuda or cuda:N")->capture_default_str();
+  app.add_option("--device", flags->options.device,
+                 "Where --speedup is measured: cpu, cuda or cuda:N")
+      ->capture_default_str();
   add_prune_controls(app, flags->options);
 
   app.callback([flags, &app] {
@@ -74,10 +78,12 @@ void describe_prune(CLI::App& app) {
       log_info("wrote {}; it lost no channel, so it needs no retraining", flags->output);
       return;
     }
-    std::vector<std::string> words{"-d", "retrained", "model.pretrained=" + flags->output,
+    std::vector<std::string> words{
+        "-d", "retrained", "model.pretrained=" + flags->output,
         "train.distill.teacher=" + checkpoint.spec.origins.files.front().string()};
     words.insert(words.end(), result.retraining.begin(), result.retraining.end());
-    log_info("wrote {}; retrain it, with the folder or the -e SPEC that it trained on as DATA:", flags->output);
+    log_info("wrote {}; retrain it, with the folder or the -e SPEC that it trained on as DATA:",
+             flags->output);
     log_table("  maskwright train DATA " + printable(for_shell(words)));
   });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <string>
 #include <future>
+#include <string>
 
 #include <maskwright/core/array.h>
 #include <maskwright/core/category.h>

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <vector>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace maskwright {
 

@@ -77,7 +77,9 @@ Network capture(Model& model, const Samples& samples, const ExportOptions& optio
     adopt_qat(network);
     network.int8_nodes.clear();
   } else {
-    measure_ranges(model, Samples::for_calibration(model.spec, calibration.images, calibration.max_images), network);
+    measure_ranges(model,
+                   Samples::for_calibration(model.spec, calibration.images, calibration.max_images),
+                   network);
   }
   return network;
 }
@@ -94,7 +96,8 @@ std::string verify(const OnnxModel& exported, Model& model, const Samples& sampl
     if (seen > 0) record_predicting(model, image, expected);
     // A free batch is tried at another size than it was written for.
     const int other_size = options.batch_size == 1 && seen == 0 ? 2 : 1;
-    const Array batch = to_array(to_tensor(image).expand({free_batch ? other_size : options.batch_size, -1, -1, -1}));
+    const Array batch = to_array(
+        to_tensor(image).expand({free_batch ? other_size : options.batch_size, -1, -1, -1}));
     comparison.add(expected, predictor->predict(batch).get());
   }
   const std::string where =
@@ -130,8 +133,11 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
   const std::shared_ptr<Model> model = load_model(checkpoint);
   const Samples samples = Samples::at_hand(spec, options.calibration.images, kSamplesAtHand);
   const bool plain = options.outputs == OutputKind::kPlain;
-  const Description description{.spec = spec, .classes = checkpoint.classes, .batch_size = options.batch_size,
-      .free_batch = plain || options.graph == GraphKind::kStatic, .plain = plain};
+  const Description description{.spec = spec,
+                                .classes = checkpoint.classes,
+                                .batch_size = options.batch_size,
+                                .free_batch = plain || options.graph == GraphKind::kStatic,
+                                .plain = plain};
   Arrays expected;
   const OnnxModel exported =
       lower(capture(*model, samples, options, expected), description, options);
@@ -144,7 +150,8 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
   } else if (!has_onnx_runtime()) {
     verdict = "not compared with the checkpoint: ONNX Runtime is not installed";
   } else {
-    verdict = verify(exported, *model, samples, std::move(expected), options, description.free_batch);
+    verdict =
+        verify(exported, *model, samples, std::move(expected), options, description.free_batch);
   }
   write_outputs(exported, description, options);
   log_info("{}", verdict);

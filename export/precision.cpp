@@ -125,8 +125,10 @@ void mend_int8(Model& model, const Samples& samples, Network& network) {
   const Observer measure = [&](int value, const Tensor& x) {
     for (auto& [index, quantization] : network.int8_nodes) {
       const Node& node = network.graph.nodes[index];
-      if (float& scale = quantization.residual_scale; scale > 0 && node.inputs[1] == value &&
-          (rounded(x, scale) - x).square_().mean().item<double>() > kMostNoise * x.var().item<double>()) {
+      if (float& scale = quantization.residual_scale;
+          scale > 0 && node.inputs[1] == value &&
+          (rounded(x, scale) - x).square_().mean().item<double>() >
+              kMostNoise * x.var().item<double>()) {
         scale = 0;
       }
       if (node.inputs[0] != value) continue;
@@ -161,7 +163,9 @@ void keep_int8_chains(Network& network) {
   std::set<int> chained;
   for (size_t index = 0; index < network.graph.nodes.size(); ++index) {
     const Node& node = network.graph.nodes[index];
-    if (as_product(*node.op) != nullptr ? network.int8_nodes.contains(index) : !node.inputs.empty() && chained.contains(node.inputs[0])) {
+    if (as_product(*node.op) != nullptr
+            ? network.int8_nodes.contains(index)
+            : !node.inputs.empty() && chained.contains(node.inputs[0])) {
       network.half_nodes.erase(index);
       chained.insert(node.outputs[0]);
     }
@@ -172,9 +176,10 @@ void keep_int8_chains(Network& network) {
 
 void choose_fp16(Model& model, const Samples& samples, Network& network) {
   std::set<int> large;
-  observe(model, network.graph, samples, std::min(samples.size(), kNoiseSamples), [&](int value, const Tensor& tensor) {
-    if (!(peak(tensor) <= kHalfLimit)) large.insert(value);
-  });
+  observe(model, network.graph, samples, std::min(samples.size(), kNoiseSamples),
+          [&](int value, const Tensor& tensor) {
+            if (!(peak(tensor) <= kHalfLimit)) large.insert(value);
+          });
   const auto is_large = [&](int value) { return large.contains(value); };
   const std::vector<float> peaks = rehearse(network.graph, model.spec);
   int kept = 0;
@@ -202,7 +207,7 @@ void measure_ranges(Model& model, const Samples& samples, Network& network) {
   for (const auto& [value, histogram] : histograms) {
     network.scales[value] = std::max(histogram.best_range(), kLeastRange) / kInt8Steps;
   }
-  }
+}
 
 void calibrate_int8(Model& model, const Samples& samples, Network& network) {
   measure_ranges(model, samples, network);

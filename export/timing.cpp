@@ -12,7 +12,9 @@ using Clock = std::chrono::steady_clock;
 constexpr size_t kLeastRuns = 3;
 constexpr int kGpuWarmRuns = 5;  // Kernels are chosen and graphs captured in the first few.
 
-double since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+double since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 Array batch_for(const Predictor& predictor) {
   const auto samples = exporting::Samples::at_hand(predictor.spec(), {}, predictor.batch_size());
@@ -35,7 +37,8 @@ Timing time_model(Predictor& predictor, double seconds) {
   for (int run = 0; run < (gpu ? kGpuWarmRuns : 1); ++run) predictor.predict(batch).get();
 
   std::vector<double> times;
-  for (const auto start = Clock::now(); times.size() < kLeastRuns || since(start) < seconds / (gpu ? 2 : 1);) {
+  for (const auto start = Clock::now();
+       times.size() < kLeastRuns || since(start) < seconds / (gpu ? 2 : 1);) {
     const auto before = Clock::now();
     predictor.predict(batch).get();
     times.push_back(since(before));
@@ -47,7 +50,8 @@ Timing time_model(Predictor& predictor, double seconds) {
 
   const auto start = Clock::now();
   std::future<Arrays> running = predictor.predict(batch);
-  for (size_t run = 1; run < times.size(); ++run) std::exchange(running, predictor.predict(batch)).get();
+  for (size_t run = 1; run < times.size(); ++run)
+    std::exchange(running, predictor.predict(batch)).get();
   running.get();
   timing.rate = static_cast<double>(times.size()) * predictor.batch_size() / since(start);
   return timing;

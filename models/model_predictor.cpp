@@ -46,6 +46,7 @@ class ModelPredictor : public Predictor {
   [[nodiscard]] const Spec& spec() const override { return model_->spec; }
   [[nodiscard]] const Classes& classes() const override { return model_->classes; }
   [[nodiscard]] int batch_size() const override { return batch_size_; }
+  [[nodiscard]] std::string device() const override { return device_.str(); }
   [[nodiscard]] Allocator allocator() const override { return host_allocator(device_); }
 
   std::future<Arrays> predict(const Array& images) override {

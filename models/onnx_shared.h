@@ -26,7 +26,7 @@ struct Quantization {
   float input_scale = 0;
   std::vector<float> weight_scales;  // One for each output channel.
   Array bias;                        // Takes the place of the layer's.
-  float residual_scale = 0;  // Of what is added to the product; 0 leaves that unrounded.
+  float residual_scale = 0;          // Of what is added to the product; 0 leaves that unrounded.
 };
 
 /// What the library's own ops need beside their OnnxStep.

@@ -1,4 +1,3 @@
-#include <maskwright/runtime/onnx/session.h>
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/spec/traits.h>
+#include <maskwright/runtime/onnx/session.h>
 #include <maskwright/runtime/open_model.h>
 
 namespace maskwright {

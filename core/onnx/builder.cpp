@@ -1,12 +1,12 @@
-#include <utility>
-#include <algorithm>
 #include <onnx/checker.h>
 #include <onnx/onnx_pb.h>
 #include <opencv2/core.hpp>
 
+#include <algorithm>
 #include <climits>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/onnx/builder.h>
@@ -158,10 +158,12 @@ Value Builder::row_range(int64_t rows, int64_t step) {
   if (image_numbers_.name.empty()) {
     // Counted from the input's numbers, as runtimes would compute a Shape on the host.
     const std::string scope = std::exchange(scope_, "batch");
-    const Value corner = op("Slice", {images_.value, ints({0, 0, 0}), ints({1, 1, 1}), ints({1, 2, 3})});
+    const Value corner =
+        op("Slice", {images_.value, ints({0, 0, 0}), ints({1, 1, 1}), ints({1, 2, 3})});
     const Value column = reshape(corner, {-1, 1});
     const Value ones = op("Where", {op("Less", {column, column}), scalar(0), scalar(1)});
-    image_numbers_ = cast(op("CumSum", {ones, index(0)}, {{"exclusive", int64_t{1}}}), Type::kInt64);
+    image_numbers_ =
+        cast(op("CumSum", {ones, index(0)}, {{"exclusive", int64_t{1}}}), Type::kInt64);
     scope_ = scope;
   }
   const int64_t each = rows / images_.shape[0];

@@ -17,7 +17,15 @@ class ModelProto;
 namespace maskwright::exporting {
 
 /// The numbers are ONNX's.
-enum class Type { kFloat = 1, kUInt8 = 2, kInt8 = 3, kInt32 = 6, kInt64 = 7, kBool = 9, kHalf = 10 };
+enum class Type {
+  kFloat = 1,
+  kUInt8 = 2,
+  kInt8 = 3,
+  kInt32 = 6,
+  kInt64 = 7,
+  kBool = 9,
+  kHalf = 10
+};
 
 struct Value {
   std::string name;  // Empty stands for an optional input that is left out.

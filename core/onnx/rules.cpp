@@ -17,15 +17,15 @@ bool is_allowed(const std::string& kind) {
   // clang-format off
   static const std::set<std::string> kKinds{
       "Abs", "Add", "And", "ArgMax", "Atan", "AveragePool", "Cast", "Ceil", "Clip", "Concat", "Conv",
-      "ConvTranspose", "Cos", "CumSum", "GridSample", "DepthToSpace", "DequantizeLinear", "Div", "EfficientNMS_TRT", "Elu",
-      "Equal", "Erf", "Exp", "Expand", "Flatten", "Floor", "Gather", "GatherElements", "Gemm",
-      "GlobalAveragePool", "GlobalMaxPool", "Greater", "HardSigmoid", "Identity",
-      "InstanceNormalization", "LeakyRelu", "Less", "Log", "LogSoftmax", "MatMul", "Max", "MaxPool",
-      "Min", "Mul", "Neg", "NonMaxSuppression", "Not", "Or", "PRelu", "Pad", "Pow", "QuantizeLinear",
-      "Reciprocal", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Relu",
-      "Reshape", "Resize", "RoiAlign", "ScatterElements", "Selu", "Sigmoid", "Sin", "Slice",
-      "Softmax", "Softplus", "Softsign", "SpaceToDepth", "Split", "Sqrt", "Squeeze", "Sub", "Sum",
-      "Tanh", "Tile", "TopK", "Transpose", "Unsqueeze", "Where"};
+      "ConvTranspose", "Cos", "CumSum", "DepthToSpace", "DequantizeLinear", "Div",
+      "EfficientNMS_TRT", "Elu", "Equal", "Erf", "Exp", "Expand", "Flatten", "Floor", "Gather",
+      "GatherElements", "Gemm", "GlobalAveragePool", "GlobalMaxPool", "Greater", "GridSample",
+      "HardSigmoid", "Identity", "InstanceNormalization", "LeakyRelu", "Less", "Log", "LogSoftmax",
+      "MatMul", "Max", "MaxPool", "Min", "Mul", "Neg", "NonMaxSuppression", "Not", "Or", "PRelu",
+      "Pad", "Pow", "QuantizeLinear", "Reciprocal", "ReduceL2", "ReduceMax", "ReduceMean",
+      "ReduceMin", "ReduceSum", "Relu", "Reshape", "Resize", "RoiAlign", "ScatterElements", "Selu",
+      "Sigmoid", "Sin", "Slice", "Softmax", "Softplus", "Softsign", "SpaceToDepth", "Split", "Sqrt",
+      "Squeeze", "Sub", "Sum", "Tanh", "Tile", "TopK", "Transpose", "Unsqueeze", "Where"};
   // clang-format on
   return kKinds.contains(kind);
 }
@@ -93,8 +93,11 @@ class Checker {
   void check(const onnx::ValueInfoProto& info) {
     const auto& sizes = info.type().tensor_type().shape().dim();
     require(!unsized_.contains(info.name()) &&
-                std::ranges::all_of(sizes, [&](const auto& size) {
-      return size.dim_value() > 0 || (&size == &sizes[0] && size.dim_param() == "N"); }),
+                std::ranges::all_of(sizes,
+                                    [&](const auto& size) {
+                                      return size.dim_value() > 0 ||
+                                             (&size == &sizes[0] && size.dim_param() == "N");
+                                    }),
             info.name(), "its shape is not static");
   }
 

@@ -27,14 +27,16 @@ Value ranks(Builder& b, const Candidates& c) {
 
 Value standard_nms(Builder& b, const Candidates& c, float iou, int64_t limit) {
   // One line of (row, class, box) for each box kept.
-  const Value kept = b.op("NonMaxSuppression",
-                          {b.reshape(c.boxes, {c.rows, c.count, 4}), ranks(b, c), b.ints({limit}),
-                           b.floats({iou}), b.floats({kLeastRank})});
+  const Value kept =
+      b.op("NonMaxSuppression", {b.reshape(c.boxes, {c.rows, c.count, 4}), ranks(b, c),
+                                 b.ints({limit}), b.floats({iou}), b.floats({kLeastRank})});
   Ints unused;
   for (int64_t i = 0; i < c.count; ++i) unused.insert(unused.end(), {0, 0, c.count + i});
-  const Value rows = b.op("Mul", {b.reshape(b.row_range(c.rows), {c.rows, 1, 1}), b.ints({1, 0, 0})});
+  const Value rows =
+      b.op("Mul", {b.reshape(b.row_range(c.rows), {c.rows, 1, 1}), b.ints({1, 0, 0})});
   const Value spare = b.reshape(b.op("Add", {rows, b.ints(unused, {c.count, 3})}), {-1, 3});
-  const Value lines = b.gather(b.concat({kept, spare}, 0), b.reshape(b.row_range(c.rows * c.count), {-1}));
+  const Value lines =
+      b.gather(b.concat({kept, spare}, 0), b.reshape(b.row_range(c.rows * c.count), {-1}));
   const Value first = b.op("Mul", {b.gather(lines, b.index(0), 1), b.index(2 * c.count)});
   return b.op("Add", {first, b.gather(lines, b.index(2), 1)});
 }
@@ -90,7 +92,8 @@ Value suppress_by_rounds(Builder& b, const Candidates& c, float iou) {
   const Value matrix = threats(b, c, iou);
   Value kept = b.reshape(b.cast(c.valid, Type::kFloat), {c.rows, 1, c.count});
   for (int64_t round = 0; round < std::min<int64_t>(kSuppressionRounds, c.count); ++round) {
-    kept = b.op("HardSigmoid", {b.op("MatMul", {kept, matrix})}, {{"alpha", -1.0F}, {"beta", 1.0F}});
+    kept =
+        b.op("HardSigmoid", {b.op("MatMul", {kept, matrix})}, {{"alpha", -1.0F}, {"beta", 1.0F}});
   }
   return b.op("And", {b.op("Greater", {b.reshape(kept, {-1}), b.scalar(0.5F)}), c.valid});
 }
@@ -104,8 +107,9 @@ Ranked top_k(Builder& b, Value scores, int64_t rows, int64_t length, int64_t k) 
   // More than TensorRT selects at once are taken in passes, each striking out what it took.
   for (int64_t taken = 0; taken < real; taken += kMaxTopK) {
     if (taken > 0) {
-      scores = b.op("ScatterElements", {scores, indices.back(), b.filled(kTakenScore, rows, kMaxTopK)},
-                    {{"axis", int64_t{1}}});
+      scores =
+          b.op("ScatterElements", {scores, indices.back(), b.filled(kTakenScore, rows, kMaxTopK)},
+               {{"axis", int64_t{1}}});
     }
     const Values best = b.node("TopK", {scores, b.ints({std::min(kMaxTopK, real - taken)})},
                                {{"axis", int64_t{1}}}, {Type::kFloat, Type::kInt64});
@@ -119,15 +123,19 @@ Ranked top_k(Builder& b, Value scores, int64_t rows, int64_t length, int64_t k) 
   return {b.concat(values, 1), b.concat(indices, 1)};
 }
 
-Value survivors(Builder& b, const Candidates& candidates, float iou, int64_t limit, NmsKind kind, GraphKind graph) {
+Value survivors(Builder& b, const Candidates& candidates, float iou, int64_t limit, NmsKind kind,
+                GraphKind graph) {
   if (graph == GraphKind::kStatic) return suppress_by_rounds(b, candidates, iou);
   const int64_t rows = candidates.rows;
   const int64_t count = candidates.count;
   limit = std::min(limit, count);
   const bool standard = kind == NmsKind::kStandard;
   const Value kept = (standard ? standard_nms : efficient_nms)(b, candidates, iou, limit);
-  const auto list = [&](float number, int64_t each) { return b.reshape(b.filled(number, rows, each), {-1}); };
-  const Value marks = b.op("ScatterElements", {list(0, 2 * count), kept, list(1, standard ? count : limit)});
+  const auto list = [&](float number, int64_t each) {
+    return b.reshape(b.filled(number, rows, each), {-1});
+  };
+  const Value marks =
+      b.op("ScatterElements", {list(0, 2 * count), kept, list(1, standard ? count : limit)});
   const Value halves = b.reshape(marks, {rows, 2 * count});
   return b.op("Greater", {b.reshape(b.slice(halves, 1, 0, count), {-1}), b.scalar(0)});
 }

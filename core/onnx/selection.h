@@ -22,7 +22,7 @@ Ranked top_k(Builder& b, Value scores, int64_t rows, int64_t length, int64_t k);
 struct Candidates {
   int64_t rows = 0;
   int64_t count = 0;
-  Value boxes;    // [rows * count, 4]
+  Value boxes;  // [rows * count, 4]
   Value valid;  // bool [rows * count]: false for a box that is dropped.
   int64_t classes = 1;
   Value category;  // int64 [rows * count], from 0; needed for several classes.
@@ -34,6 +34,7 @@ inline constexpr int kSuppressionRounds = 32;
 
 /// bool [rows * count]: the boxes that NMS keeps. Those after a row's first `limit` may be left
 /// out.
-Value survivors(Builder& b, const Candidates& candidates, float iou, int64_t limit, NmsKind kind, GraphKind graph);
+Value survivors(Builder& b, const Candidates& candidates, float iou, int64_t limit, NmsKind kind,
+                GraphKind graph);
 
 }  // namespace maskwright::exporting

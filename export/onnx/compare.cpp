@@ -29,7 +29,8 @@ float iou(std::span<const float> a, std::span<const float> b) {
 }
 
 /// Raises `largest` to the largest difference within `limit` either way; a NaN stays.
-void widen(float& largest, std::span<const float> a, std::span<const float> b, float limit = INFINITY) {
+void widen(float& largest, std::span<const float> a, std::span<const float> b,
+           float limit = INFINITY) {
   for (size_t i = 0; i < a.size(); ++i) {
     const float gap = std::abs(std::clamp(a[i], -limit, limit) - std::clamp(b[i], -limit, limit));
     if (gap > largest || std::isnan(gap)) largest = gap;

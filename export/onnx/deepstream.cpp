@@ -15,7 +15,8 @@ namespace maskwright::exporting {
 namespace {
 
 constexpr const char* kConfigKind = "nvinfer config";
-constexpr const char* kStockParsers = "/opt/nvidia/deepstream/deepstream/lib/libnvds_infercustomparser.so";
+constexpr const char* kStockParsers =
+    "/opt/nvidia/deepstream/deepstream/lib/libnvds_infercustomparser.so";
 constexpr const char* kCacheHeader = "TRT-8502-EntropyCalibration2\n";
 
 std::string labels_note(std::string_view labels) {
@@ -86,10 +87,12 @@ void describe_input(Config& config, const Description& description) {
 }
 
 void describe_precision(Config& config, const ExportOptions& options) {
-  config.text += "# The file states each layer's precision, and TensorRT then refuses any other mode.\n";
+  config.text +=
+      "# The file states each layer's precision, and TensorRT then refuses any other mode.\n";
   config.set("strongly-typed", 1);
   config.set("network-mode", 0);
-  if (options.data_type == DataType::kInt8) config.set_path("int8-calib-file", options.calibration.cache_file);
+  if (options.data_type == DataType::kInt8)
+    config.set_path("int8-calib-file", options.calibration.cache_file);
 }
 
 void describe_outputs(Config& config, const Description& description, const OnnxModel& model) {
@@ -141,7 +144,8 @@ std::string nvinfer_config(const Description& description, const OnnxModel& mode
   config.set("gpu-id", 0);
   config.set("gie-unique-id", 1);
   config.set_path("onnx-file", options.output);
-  config.set_path("model-engine-file", options.engine.file.empty() ? engine_of_nvinfer(options) : options.engine.file);
+  config.set_path("model-engine-file",
+                  options.engine.file.empty() ? engine_of_nvinfer(options) : options.engine.file);
   config.set_path("labelfile-path", options.deepstream.labels_file);
   describe_input(config, description);
   describe_precision(config, options);

@@ -51,9 +51,11 @@ Command trtexec(const std::string& program, const OnnxModel& model, const Export
   if (!model.free_input.empty()) {
     const auto shape = [&](const char* bound, int images) {
       // The quotes keep a colon in the name from ending it.
-      return fmt::format("--{}Shapes='{}':{}x{}", bound, model.free_input, images, fmt::join(model.image_shape, "x"));
+      return fmt::format("--{}Shapes='{}':{}x{}", bound, model.free_input, images,
+                         fmt::join(model.image_shape, "x"));
     };
-    command.insert(command.end(), {shape("min", 1), shape("opt", options.batch_size), shape("max", options.batch_size)});
+    command.insert(command.end(), {shape("min", 1), shape("opt", options.batch_size),
+                                   shape("max", options.batch_size)});
   }
   if (options.data_type == DataType::kFp32) return command;
   if (strongly_typed) {

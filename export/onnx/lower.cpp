@@ -1,10 +1,9 @@
-#include <onnx/onnx_pb.h>
-#include <maskwright/data/image/pixels.h>
 #include <algorithm>
 #include <numeric>
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/onnx/rules.h>
+#include <maskwright/data/image/pixels.h>
 #include <maskwright/export/onnx/lower.h>
 #include <maskwright/export/onnx/task_export.h>
 
@@ -30,11 +29,14 @@ Value add_input(Builder& b, const Graph& graph, const Spec& spec, int batch_size
 
 /// The pixels themselves; the graph takes their offsets off.
 Value add_plain_input(Builder& b, const Graph& graph, const Spec& spec, int batch_size) {
-  const Value pixels = b.input(kPlainInput, batched(graph.shapes[0], batch_size), has_pixel_range(spec) ? Type::kFloat : Type::kUInt8);
+  const Value pixels = b.input(kPlainInput, batched(graph.shapes[0], batch_size),
+                               has_pixel_range(spec) ? Type::kFloat : Type::kUInt8);
   b.enter("input");
   std::vector<float> mean(spec.model.input_channels);
-  for (size_t c = 0; c < mean.size(); ++c) mean[c] = static_cast<float>(spec.model.pixel_mean[c % 3]);
-  return b.op("Transpose", {b.op("Sub", {b.cast(pixels, Type::kFloat), b.floats(mean)})}, {{"perm", Ints{0, 3, 1, 2}}});
+  for (size_t c = 0; c < mean.size(); ++c)
+    mean[c] = static_cast<float>(spec.model.pixel_mean[c % 3]);
+  return b.op("Transpose", {b.op("Sub", {b.cast(pixels, Type::kFloat), b.floats(mean)})},
+              {{"perm", Ints{0, 3, 1, 2}}});
 }
 
 std::set<int> values_of(const std::map<std::string, int>& sources) {
@@ -98,8 +100,9 @@ std::vector<float> rehearse(const Graph& graph, const Spec& spec) {
   Builder b(ExportOptions().opset);
   Shared shared = shared_for(spec);
   shared.rehearsal = true;
-  const Lowered lowered = lower_nodes(b, {graph}, add_input(b, graph, spec, 1),
-                                      values_of(task<TaskExport>(spec).sources(graph, false)), 1, shared);
+  const Lowered lowered =
+      lower_nodes(b, {graph}, add_input(b, graph, spec, 1),
+                  values_of(task<TaskExport>(spec).sources(graph, false)), 1, shared);
   if (const auto broken = broken_rules(b.model()); !broken.empty()) {
     refuse(
         "TensorRT could not build an export of this model: {}. Change that layer's ONNX form, or "
@@ -124,19 +127,20 @@ OnnxModel lower(const Network& network, const Description& description,
   shared.graph = options.graph;
   const Value input = (description.plain ? add_plain_input : add_input)(b, graph, spec, batch_size);
   // DeepStream makes any file's batch dynamic, from 1 up to its size.
-  if (description.free_batch || batch_size > 1) b.free_batch({input, {batch_size}}, description.free_batch);
-  const Values values = lower_nodes(b, network, input, values_of(sources), batch_size, shared).values;
+  if (description.free_batch || batch_size > 1)
+    b.free_batch({input, {batch_size}}, description.free_batch);
+  const Values values =
+      lower_nodes(b, network, input, values_of(sources), batch_size, shared).values;
   b.enter("output");
   std::map<std::string, Shaped> made;
   for (const auto& [name, value] : sources)
     made[name] = {b.cast(values[value], Type::kFloat), batched(graph.shapes[value], batch_size)};
   OnnxModel result;
   if (description.free_batch) {
-    const auto& declared = b.model().graph().input(0);
-    result.free_input = declared.name();
-    for (const auto& size : declared.type().tensor_type().shape().dim()) {
-      if (size.has_dim_value()) result.image_shape.push_back(size.dim_value());
-    }
+    const Ints& sizes = graph.shapes[0];
+    result.free_input = description.plain ? kPlainInput : preprocessing_for(spec).input;
+    result.image_shape =
+        description.plain ? Ints{sizes[1], sizes[2], sizes[3]} : Ints{sizes[3], sizes[1], sizes[2]};
   }
   for (const auto& [name, output] : ending.outputs(b, made, description)) {
     b.output(name, output.value, output.shape);
@@ -149,7 +153,8 @@ OnnxModel lower(const Network& network, const Description& description,
   for (const auto& [value, scale] : network.scales) {
     if (!values[value].name.empty()) result.scales[values[value].name] = scale;
   }
-  if (options.data_type == DataType::kFp16 && !network.half_nodes.empty()) result.float_nodes = b.float_nodes();
+  if (options.data_type == DataType::kFp16 && !network.half_nodes.empty())
+    result.float_nodes = b.float_nodes();
   result.bytes = b.finish(to_metadata(description));
   return result;
 }

@@ -95,8 +95,10 @@ void write_outputs(const OnnxModel& model, const Description& description,
     const std::string labels = labels_text(description);
     write(options.deepstream.config_file, nvinfer_config(description, model, options, labels));
     write(options.deepstream.labels_file, labels);
-    if (std::error_code ignored; options.engine.file.empty() && fs::exists(engine_of_nvinfer(options), ignored)) {
-      log_warning("{}: is an earlier model's engine, and DeepStream would run it; remove it", engine_of_nvinfer(options).string());
+    if (std::error_code ignored;
+        options.engine.file.empty() && fs::exists(engine_of_nvinfer(options), ignored)) {
+      log_warning("{}: is an earlier model's engine, and DeepStream would run it; remove it",
+                  engine_of_nvinfer(options).string());
     }
   }
   if (!options.engine.file.empty()) build_engine(model, options);

@@ -19,7 +19,8 @@ class TaskExport {
   }
 
   /// The recorded values that the outputs are made of, by any names.
-  [[nodiscard]] virtual std::map<std::string, int> sources(const Graph& graph, bool plain) const = 0;
+  [[nodiscard]] virtual std::map<std::string, int> sources(const Graph& graph,
+                                                           bool plain) const = 0;
 
   /// The file's outputs, in order, from those values in FP32.
   [[nodiscard]] virtual std::vector<std::pair<std::string, exporting::Shaped>> outputs(

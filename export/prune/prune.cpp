@@ -1,4 +1,3 @@
-#include <maskwright/export/prune/speedup.h>
 #include <ATen/ATen.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/export/prune/layer_names.h>
 #include <maskwright/export/prune/prune.h>
+#include <maskwright/export/prune/speedup.h>
 #include <maskwright/export/prune/weights.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/recorder.h>

@@ -49,8 +49,8 @@ struct PruneResult {
   Checkpoint checkpoint;  // An ordinary one, with no training state.
   ModelCost before;
   ModelCost after;
-  std::vector<PrunedLayer> layers;  // In the order they run.
-  double speedup = 0;  // As measured; 0 unless one was asked for.
+  std::vector<PrunedLayer> layers;      // In the order they run.
+  double speedup = 0;                   // As measured; 0 unless one was asked for.
   std::vector<std::string> retraining;  // The overrides that suit training it again.
 };
 

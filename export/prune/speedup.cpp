@@ -58,7 +58,8 @@ class Search {
     return best;
   }
 
-  [[nodiscard]] PruneResult attempt(const Checkpoint& start, PruneOptions rules, double keep) const {
+  [[nodiscard]] PruneResult attempt(const Checkpoint& start, PruneOptions rules,
+                                    double keep) const {
     rules.keep = keep;
     PruneResult result = cut_channels(start, rules);
     result.speedup = time_model(*predictor_for(result.checkpoint), kSecondsEach).rate / rate_;
@@ -66,7 +67,9 @@ class Search {
     return result;
   }
 
-  [[nodiscard]] bool suffices(const PruneResult& result) const { return result.speedup >= *options_.speedup; }
+  [[nodiscard]] bool suffices(const PruneResult& result) const {
+    return result.speedup >= *options_.speedup;
+  }
 
  private:
   static double share_of(const PruneResult& result) {
@@ -107,10 +110,16 @@ PruneResult cut_for_speed(const Checkpoint& checkpoint, const PruneOptions& opti
   const bool spared = search.suffices(result);
   if (!spared) result = search.run(trimmed, options);
   if (!search.suffices(result)) {
-    log_warning("{:.2f} times the rate is all that pruning reaches here; a smaller data.image_size or model.preset: fast gains more", result.speedup);
+    log_warning(
+        "{:.2f} times the rate is all that pruning reaches here; a smaller data.image_size or "
+        "model.preset: fast gains more",
+        result.speedup);
   }
-  if (const auto steps = checkpoint.spec.train.steps) result.retraining.push_back(fmt::format("train.steps={}", *steps * (spared ? 1 : 2)));
-  if (!spared) result.retraining.insert(result.retraining.end(), {"model.freeze_blocks=[]", "model.freeze_bn=false"});
+  if (const auto steps = checkpoint.spec.train.steps)
+    result.retraining.push_back(fmt::format("train.steps={}", *steps * (spared ? 1 : 2)));
+  if (!spared)
+    result.retraining.insert(result.retraining.end(),
+                             {"model.freeze_blocks=[]", "model.freeze_bn=false"});
   return result;
 }
 

@@ -21,7 +21,8 @@ struct SelectClass : Op {
     rows[0] = -1;
     const Shaped& labels = step.inputs[1];
     const Value places =
-        b.op("Add", {b.cast(labels.value, Type::kInt64), b.reshape(b.row_range(step.inputs[0].shape[0], classes), labels.shape)});
+        b.op("Add", {b.cast(labels.value, Type::kInt64),
+                     b.reshape(b.row_range(step.inputs[0].shape[0], classes), labels.shape)});
     return {b.gather(b.reshape(step.input(), rows), places)};
   }
 

@@ -30,11 +30,19 @@ Value quantize(Builder& b, const Value& x, float step) {
 }
 
 /// Stores a weight as INT8 steps, with one scale for each place along `axis`.
-Value quantized_weight(Builder& b, const Tensor& weight, const std::vector<float>& scales, int64_t axis) {
-  const Tensor steps = (weight.movedim(axis, -1) / at::tensor(scales)).round_().clamp_(-kInt8Steps, kInt8Steps)
-      .movedim(-1, axis).to(at::kChar).contiguous();
-  const Value stored = b.constant(Type::kInt8, steps.sizes().vec(), {static_cast<const char*>(steps.const_data_ptr()), steps.nbytes()});
-  return b.op("DequantizeLinear", {stored, b.floats(scales), zero_points(b, {std::ssize(scales)})}, {{"axis", axis}});
+Value quantized_weight(Builder& b, const Tensor& weight, const std::vector<float>& scales,
+                       int64_t axis) {
+  const Tensor steps = (weight.movedim(axis, -1) / at::tensor(scales))
+                           .round_()
+                           .clamp_(-kInt8Steps, kInt8Steps)
+                           .movedim(-1, axis)
+                           .to(at::kChar)
+                           .contiguous();
+  const Value stored =
+      b.constant(Type::kInt8, steps.sizes().vec(),
+                 {static_cast<const char*>(steps.const_data_ptr()), steps.nbytes()});
+  return b.op("DequantizeLinear", {stored, b.floats(scales), zero_points(b, {std::ssize(scales)})},
+              {{"axis", axis}});
 }
 
 }  // namespace
@@ -74,15 +82,19 @@ Tensor Layer::rounded_weight(int64_t output_dim) const {
 }
 
 Values Product::operands(const OnnxStep& step, const Value& x, const FoldedWeights& weights) const {
-  if (step.shared.quantization == nullptr) return {x, step.constant(weights.weight), step.constant(weights.bias)};
+  if (step.shared.quantization == nullptr)
+    return {x, step.constant(weights.weight), step.constant(weights.bias)};
   const Quantization& q = *step.shared.quantization;
-  return {quantize(step.graph, x, q.input_scale), quantized_weight(step.graph, weights.weight, q.weight_scales, output_dim()),
+  return {quantize(step.graph, x, q.input_scale),
+          quantized_weight(step.graph, weights.weight, q.weight_scales, output_dim()),
           step.constant(to_tensor(q.bias))};
 }
 
 Value Product::residual(const OnnxStep& step) {
   const Quantization* q = step.shared.quantization;
-  return q != nullptr && q->residual_scale > 0 ? quantize(step.graph, step.input(1), q->residual_scale) : step.input(1);
+  return q != nullptr && q->residual_scale > 0
+             ? quantize(step.graph, step.input(1), q->residual_scale)
+             : step.input(1);
 }
 
 }  // namespace maskwright

@@ -48,7 +48,8 @@ Value sample_steps(Builder& b, const RoiAlignOptions& options) {
 
 /// RoiAlign by its definition: a grid of bilinear samples in each box, and the mean of each bin's.
 /// corners: [N * R, 4], in cells of the atlas. slots: N and R.
-Value sample_bins(Builder& b, const Atlas& atlas, const Value& corners, const Ints& slots, const RoiAlignOptions& options) {
+Value sample_bins(Builder& b, const Atlas& atlas, const Value& corners, const Ints& slots,
+                  const RoiAlignOptions& options) {
   const int64_t side = options.output_size;
   const int64_t ratio = options.sampling_ratio;
   const int64_t samples = side * ratio;
@@ -61,21 +62,32 @@ Value sample_bins(Builder& b, const Atlas& atlas, const Value& corners, const In
   const float across = 2 / static_cast<float>(atlas.width);
   const float down = 2 / static_cast<float>(atlas.height);
   const float shift = options.aligned ? 0 : 0.5F;
-  const Value x = b.op("Mul", {b.reshape(b.slice(cells, 1, 0, 1), {-1, 1, samples, 1}), b.floats({across, 0})});
-  const Value y = b.op("Mul", {b.reshape(b.slice(cells, 1, 1, 2), {-1, samples, 1, 1}), b.floats({0, down})});
-  const Value grid = b.op("Add", {b.op("Add", {x, b.floats({shift * across - 1, shift * down - 1})}), y});
+  const Value x =
+      b.op("Mul", {b.reshape(b.slice(cells, 1, 0, 1), {-1, 1, samples, 1}), b.floats({across, 0})});
+  const Value y =
+      b.op("Mul", {b.reshape(b.slice(cells, 1, 1, 2), {-1, samples, 1, 1}), b.floats({0, down})});
+  const Value grid =
+      b.op("Add", {b.op("Add", {x, b.floats({shift * across - 1, shift * down - 1})}), y});
 
   // One tall picture for each image: [N, C, R * samples, samples].
-  Value bins = b.op("GridSample", {b.cast(atlas.map, Type::kFloat), b.reshape(grid, {slots[0], slots[1] * samples, samples, 2})},
+  Value bins = b.op("GridSample",
+                    {b.cast(atlas.map, Type::kFloat),
+                     b.reshape(grid, {slots[0], slots[1] * samples, samples, 2})},
                     {{"align_corners", int64_t{0}}, {"padding_mode", "border"}});
-  if (ratio > 1) bins = b.op("AveragePool", {bins}, {{"kernel_shape", Ints(2, ratio)}, {"strides", Ints(2, ratio)}});
-  const Value by_box = b.op("Transpose", {b.reshape(bins, {slots[0], atlas.channels, slots[1], side * side})}, {{"perm", Ints{0, 2, 1, 3}}});
+  if (ratio > 1)
+    bins = b.op("AveragePool", {bins},
+                {{"kernel_shape", Ints(2, ratio)}, {"strides", Ints(2, ratio)}});
+  const Value by_box =
+      b.op("Transpose", {b.reshape(bins, {slots[0], atlas.channels, slots[1], side * side})},
+           {{"perm", Ints{0, 2, 1, 3}}});
   return b.reshape(by_box, {slots[0] * slots[1], atlas.channels, side, side});
 }
 
-Value roi_align_node(Builder& b, const Atlas& atlas, const Value& corners, const Ints& slots, const RoiAlignOptions& options) {
+Value roi_align_node(Builder& b, const Atlas& atlas, const Value& corners, const Ints& slots,
+                     const RoiAlignOptions& options) {
   const Value images = b.op("Expand", {b.row_range(slots[0]), b.ints({1, slots[1]})});
-  return b.op("RoiAlign", {b.cast(atlas.map, Type::kFloat), corners, b.reshape(images, {-1})},
+  return b.op(
+      "RoiAlign", {b.cast(atlas.map, Type::kFloat), corners, b.reshape(images, {-1})},
       {{"mode", "avg"},
        {"output_height", int64_t{options.output_size}},
        {"output_width", int64_t{options.output_size}},
@@ -134,7 +146,8 @@ Atlas pack_levels(Builder& b, std::span<const Shaped> levels) {
   return atlas;
 }
 
-Value lower_roi_align(Builder& b, const RoiAlignOptions& options, const Atlas& atlas, const Shaped& boxes, GraphKind graph) {
+Value lower_roi_align(Builder& b, const RoiAlignOptions& options, const Atlas& atlas,
+                      const Shaped& boxes, GraphKind graph) {
   const int levels = static_cast<int>(atlas.levels.size());
   const int64_t count = boxes.shape[0] * boxes.shape[1];
   std::vector<float> table;  // For each level: its scale, its offset for each corner, its size.
@@ -185,7 +198,8 @@ struct PoolBoxes : Op {
       atlas = pack_levels(step.graph, levels);
     }
     return {lower_roi_align(step.graph, options, atlas,
-                            {step.input(levels.size()), step.inputs.back().shape}, step.shared.graph)};
+                            {step.input(levels.size()), step.inputs.back().shape},
+                            step.shared.graph)};
   }
 
   Role role() const override { return Role::kPooling; }

@@ -90,7 +90,8 @@ int64_t anchor_count(const Shaped& logits) {
 }  // namespace
 
 Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels,
-                     const ProposalOptions& options, std::span<const Shaped> inputs, int64_t count, NmsKind nms, GraphKind graph) {
+                     const ProposalOptions& options, std::span<const Shaped> inputs, int64_t count,
+                     NmsKind nms, GraphKind graph) {
   const int64_t levels = std::ssize(anchor_levels);
   const int64_t images = inputs[0].shape[0];
 
@@ -123,10 +124,8 @@ Values lower_propose(Builder& b, const std::vector<AnchorLevel>& anchor_levels,
 
   const Value valid =
       b.op("And", {above(b, scores, kEmptyScore), above(b, decoded.short_side, options.min_size)});
-  const Candidates candidates{.rows = images * levels,
-                              .count = slots,
-                              .boxes = decoded.boxes,
-                              .valid = valid};
+  const Candidates candidates{
+      .rows = images * levels, .count = slots, .boxes = decoded.boxes, .valid = valid};
   const Value kept = survivors(b, candidates, options.nms_iou, count, nms, graph);
   const Best best = best_kept(b, decoded.boxes, scores, kept, images, levels * slots, count);
   return {best.boxes, best.scores};
@@ -161,7 +160,12 @@ Values lower_detect(Builder& b, const DetectionOptions& options, std::span<const
 
   const Value valid = b.op("And", {above(b, scores, options.score_threshold),
                                    above(b, decoded.short_side, kMinDetectionSize)});
-  const Candidates candidates{.rows = images, .count = slots, .boxes = decoded.boxes, .valid = valid, .classes = classes, .category = category};
+  const Candidates candidates{.rows = images,
+                              .count = slots,
+                              .boxes = decoded.boxes,
+                              .valid = valid,
+                              .classes = classes,
+                              .category = category};
   const Value kept = survivors(b, candidates, options.nms_iou, count, nms, graph);
 
   const Best best = best_kept(b, decoded.boxes, scores, kept, images, slots, count);
@@ -184,7 +188,8 @@ struct Propose : Op {
       : anchors(std::move(anchors)), options(options) {}
 
   Values to_onnx(const OnnxStep& step) const override {
-    return lower_propose(step.graph, anchors, options, inputs_of(step), step.output_shapes[0][1], step.shared.nms, step.shared.graph);
+    return lower_propose(step.graph, anchors, options, inputs_of(step), step.output_shapes[0][1],
+                         step.shared.nms, step.shared.graph);
   }
   Role role() const override { return Role::kDecision; }
 
@@ -226,7 +231,8 @@ struct Detect : Op {
   explicit Detect(const DetectionOptions& options) : options(options) {}
 
   Values to_onnx(const OnnxStep& step) const override {
-    return lower_detect(step.graph, options, inputs_of(step), step.output_shapes[0][1], step.shared.nms, step.shared.graph);
+    return lower_detect(step.graph, options, inputs_of(step), step.output_shapes[0][1],
+                        step.shared.nms, step.shared.graph);
   }
   Role role() const override { return Role::kDecision; }
 

@@ -29,7 +29,10 @@ std::string describe_results(const Spec& spec) {
     out.member("boxes", "x1 y1 x2 y2 in input pixels, best first; pixel i spans i to i + 1");
     out.member("labels", "as in maskwright.classes; 0 in an empty slot, whose score is 0");
     out.member("masks", "probabilities on a grid of cells that fills the box");
-    out.member("paste", "take each pixel whose centre lies in the box, and whose probability, interpolated bilinearly between the centres of the cells with 0 beyond them, is above mask_threshold");
+    out.member(
+        "paste",
+        "take each pixel whose centre lies in the box, and whose probability, interpolated "
+        "bilinearly between the centres of the cells with 0 beyond them, is above mask_threshold");
     out.member("mask_threshold", 0.5);
   } else {
     out.member("labels", "each input pixel's class, as in maskwright.classes");
@@ -51,7 +54,9 @@ Spec without_paths(Spec spec) {
 }
 
 std::string describe_preprocessing(const Spec& spec, bool plain) {
-  const Preprocessing p = plain ? Preprocessing{kPlainInput, 1, std::vector<float>(spec.model.input_channels)} : preprocessing_for(spec);
+  const Preprocessing p =
+      plain ? Preprocessing{kPlainInput, 1, std::vector<float>(spec.model.input_channels)}
+            : preprocessing_for(spec);
   const Fit fit = input_fit(spec);
   const char* colors = p.offsets.size() == 1   ? "grey"
                        : p.offsets.size() != 3 ? "bands"
@@ -63,8 +68,11 @@ std::string describe_preprocessing(const Spec& spec, bool plain) {
   out.object().member("channels", colors).member("fit", fit == Fit::kStretch ? "stretch" : padding);
   out.member("image_size", spec.data.image_size.value()).member("input", p.input);
   out.member("offsets", p.offsets).member("scale", p.scale);
-  out.member("layout", plain ? "NHWC" : "NCHW").member("dtype", plain && !has_pixel_range(spec) ? "uint8" : "float32");
-  out.member("resize_filter", filter_name(spec.data.interpolation)).member("antialias", false).member("pad_value", 0);
+  out.member("layout", plain ? "NHWC" : "NCHW")
+      .member("dtype", plain && !has_pixel_range(spec) ? "uint8" : "float32");
+  out.member("resize_filter", filter_name(spec.data.interpolation))
+      .member("antialias", false)
+      .member("pad_value", 0);
   if (const TileSpec& tiles = spec.data.tiles; tiles.enabled)
     out.key("tiles").object().member("scale", tiles.scale).member("overlap", tiles.overlap).end();
   if (!spec.data.channels.empty()) out.member("bands", spec.data.channels);
@@ -133,11 +141,12 @@ Metadata to_metadata(const Description& description) {
   }
   out.end();
   const auto& [spec, names, batch_size, free_batch, plain] = description;
-  Metadata metadata{{"maskwright.version", std::to_string(plain ? kPlainFormatVersion : kFormatVersion)},
-          {"maskwright.spec", to_yaml(plain ? without_paths(spec) : spec)},
-          {"maskwright.classes", classes},
-          {"maskwright.batch_size", std::to_string(batch_size)},
-          {"maskwright.preprocessing", describe_preprocessing(spec, plain)}};
+  Metadata metadata{
+      {"maskwright.version", std::to_string(plain ? kPlainFormatVersion : kFormatVersion)},
+      {"maskwright.spec", to_yaml(plain ? without_paths(spec) : spec)},
+      {"maskwright.classes", classes},
+      {"maskwright.batch_size", std::to_string(batch_size)},
+      {"maskwright.preprocessing", describe_preprocessing(spec, plain)}};
   if (free_batch) metadata["maskwright.free_batch"] = "true";
   if (plain) metadata["maskwright.postprocessing"] = describe_results(spec);
   return metadata;
@@ -158,7 +167,8 @@ Description from_metadata(const Metadata& metadata, const std::filesystem::path&
            file.string(), entry("version"), kPlainFormatVersion);
   }
   Description description{.spec = parse_yaml_spec(entry("spec"), file),
-      .free_batch = metadata.contains("maskwright.free_batch"), .plain = plain};
+                          .free_batch = metadata.contains("maskwright.free_batch"),
+                          .plain = plain};
   try {
     description.batch_size = json::parse(entry("batch_size")).get<int>();
     for (const json& category : json::parse(entry("classes"))) {

@@ -1,5 +1,6 @@
-#include <charconv>
 #include <algorithm>
+#include <charconv>
+
 #include <maskwright/core/cores.h>
 #include <maskwright/core/log.h>
 #include <maskwright/runtime/onnx/session.h>
@@ -11,7 +12,9 @@ namespace maskwright {
 
 bool has_onnx_runtime() { return false; }
 
-std::unique_ptr<exporting::Session> exporting::open_session(std::string_view /*bytes*/, const std::filesystem::path& file, const SessionOptions& /*options*/) {
+std::unique_ptr<exporting::Session> exporting::open_session(std::string_view /*bytes*/,
+                                                            const std::filesystem::path& file,
+                                                            const SessionOptions& /*options*/) {
   refuse("{}: this build cannot run ONNX files; run scripts/setup-onnxruntime and build again",
          file.string());
 }
@@ -70,12 +73,17 @@ Array to_array(const Ort::Value& value) {
   return array;
 }
 
-bool has_provider(const char* name) { return std::ranges::count(Ort::GetAvailableProviders(), name) > 0; }
+bool has_provider(const char* name) {
+  return std::ranges::count(Ort::GetAvailableProviders(), name) > 0;
+}
 
 /// TensorRT takes minutes to build its engine, so it is asked only for what CUDA's provider lacks.
 void add_gpu(Ort::SessionOptions& options, int card, std::string_view bytes) {
-  const auto holds = [&](std::string_view kind) { return bytes.find(kind) != std::string_view::npos; };
-  if (has_provider("TensorrtExecutionProvider") && (holds("EfficientNMS_TRT") || holds("DequantizeLinear"))) {
+  const auto holds = [&](std::string_view kind) {
+    return bytes.find(kind) != std::string_view::npos;
+  };
+  if (has_provider("TensorrtExecutionProvider") &&
+      (holds("EfficientNMS_TRT") || holds("DequantizeLinear"))) {
     try {
       OrtTensorRTProviderOptions tensorrt{};
       tensorrt.device_id = card;
@@ -85,7 +93,9 @@ void add_gpu(Ort::SessionOptions& options, int card, std::string_view bytes) {
       tensorrt.trt_int8_enable = holds("DequantizeLinear") ? 1 : 0;
       options.AppendExecutionProvider_TensorRT(tensorrt);
     } catch (const Ort::Exception& error) {
-      log_warning("only TensorRT computes in INT8 or runs its plugin, and its provider does not load: {}", error.what());
+      log_warning(
+          "only TensorRT computes in INT8 or runs its plugin, and its provider does not load: {}",
+          error.what());
     }
   }
   OrtCUDAProviderOptions cuda;
@@ -111,9 +121,12 @@ Ort::SessionOptions session_options(int card, std::string_view bytes) {
 class OrtModel : public Session {
  public:
   OrtModel(std::string_view bytes, int card)
-      : card_(card), session_(environment_, bytes.data(), bytes.size(), session_options(card, bytes)) {}
+      : card_(card),
+        session_(environment_, bytes.data(), bytes.size(), session_options(card, bytes)) {}
 
-  [[nodiscard]] std::string device() const override { return card_ < 0 ? "cpu" : fmt::format("cuda:{}", card_); }
+  [[nodiscard]] std::string device() const override {
+    return card_ < 0 ? "cpu" : fmt::format("cuda:{}", card_);
+  }
 
   [[nodiscard]] Metadata metadata() const override {
     const Ort::AllocatorWithDefaultOptions allocator;
@@ -129,9 +142,10 @@ class OrtModel : public Session {
     const Ort::AllocatorWithDefaultOptions allocator;
     Ort::IoBinding binding(session_);
     const auto host = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
-    const auto fed =
-        Ort::Value::CreateTensor(host, input.memory.get(), input.bytes(), input.shape.data(),
-                                 input.shape.size(), input.dtype == DType::kUInt8 ? ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8 : ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
+    const auto fed = Ort::Value::CreateTensor(
+        host, input.memory.get(), input.bytes(), input.shape.data(), input.shape.size(),
+        input.dtype == DType::kUInt8 ? ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8
+                                     : ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
     binding.BindInput(name.c_str(), fed);
     for (size_t i = 0; i < session_.GetOutputCount(); ++i) {
       binding.BindOutput(session_.GetOutputNameAllocated(i, allocator).get(), host);
@@ -152,15 +166,19 @@ class OrtModel : public Session {
 };
 
 /// Null where the CPU is to run it.
-std::unique_ptr<Session> open_on_gpu(std::string_view bytes, const std::filesystem::path& file, const SessionOptions& options) {
+std::unique_ptr<Session> open_on_gpu(std::string_view bytes, const std::filesystem::path& file,
+                                     const SessionOptions& options) {
   const std::string& device = options.device;
   const bool asked = device.starts_with("cuda");
   const bool offered = has_provider("CUDAExecutionProvider");
   if (!asked && (device != "auto" || !offered)) return nullptr;
-  std::string cause = "this ONNX Runtime has no CUDA provider; run scripts/setup-onnxruntime --gpu, or set MASKWRIGHT_ONNXRUNTIME to the library of onnxruntime-gpu";
+  std::string cause =
+      "this ONNX Runtime has no CUDA provider; run scripts/setup-onnxruntime --gpu, or set "
+      "MASKWRIGHT_ONNXRUNTIME to the library of onnxruntime-gpu";
   try {
     int card = 0;
-    if (device.starts_with("cuda:")) std::from_chars(&device[5], device.data() + device.size(), card);
+    if (device.starts_with("cuda:"))
+      std::from_chars(&device[5], device.data() + device.size(), card);
     if (offered) return std::make_unique<OrtModel>(bytes, card);
   } catch (const Ort::Exception& error) {
     cause = error.what();
@@ -172,7 +190,8 @@ std::unique_ptr<Session> open_on_gpu(std::string_view bytes, const std::filesyst
 
 }  // namespace
 
-std::unique_ptr<Session> open_session(std::string_view bytes, const std::filesystem::path& file, const SessionOptions& options) {
+std::unique_ptr<Session> open_session(std::string_view bytes, const std::filesystem::path& file,
+                                      const SessionOptions& options) {
   if (!has_onnx_runtime()) {
     refuse("{}: cannot load ONNX Runtime ({}); set MASKWRIGHT_ONNXRUNTIME to its library",
            file.string(), load_failure());

@@ -30,11 +30,16 @@ class Session {
 };
 
 /// `file` names the model in messages.
-[[nodiscard]] std::unique_ptr<Session> open_session(std::string_view bytes, const std::filesystem::path& file, const SessionOptions& options = {});
+[[nodiscard]] std::unique_ptr<Session> open_session(std::string_view bytes,
+                                                    const std::filesystem::path& file,
+                                                    const SessionOptions& options = {});
 
 /// `make_onnx_predictor` for a file that is not written yet.
-[[nodiscard]] std::unique_ptr<Predictor> make_predictor(std::string_view bytes, const std::filesystem::path& file, const SessionOptions& options = {});
+[[nodiscard]] std::unique_ptr<Predictor> make_predictor(std::string_view bytes,
+                                                        const std::filesystem::path& file,
+                                                        const SessionOptions& options = {});
 
-[[nodiscard]] std::unique_ptr<Predictor> open_export(const std::filesystem::path& file, const SessionOptions& options);
+[[nodiscard]] std::unique_ptr<Predictor> open_export(const std::filesystem::path& file,
+                                                     const SessionOptions& options);
 
 }  // namespace maskwright::exporting

@@ -9,7 +9,8 @@ using namespace exporting;
 
 namespace {
 
-std::vector<std::pair<std::string, Shaped>> plain_outputs(Builder& b, std::map<std::string, Shaped> sources) {
+std::vector<std::pair<std::string, Shaped>> plain_outputs(Builder& b,
+                                                          std::map<std::string, Shaped> sources) {
   std::vector<std::pair<std::string, Shaped>> all;
   for (const std::string name : {"boxes", "scores", "labels", "masks"}) {
     if (!sources.contains(name)) continue;
@@ -62,7 +63,8 @@ class Export : public TaskExport {
   /// DeepStream's parser picks each mask's plane, so the file gives them all.
   std::map<std::string, int> sources(const Graph& graph, bool plain) const override {
     std::map<std::string, int> values(graph.outputs.begin(), graph.outputs.end());
-    if (!plain && values.contains("masks")) values["masks"] = graph.maker_of(values["masks"]).inputs[0];
+    if (!plain && values.contains("masks"))
+      values["masks"] = graph.maker_of(values["masks"]).inputs[0];
     return values;
   }
 
@@ -89,8 +91,7 @@ class Export : public TaskExport {
       if (planes.shape[1] == 1) masks.value = spread(b, masks.value, masks.shape);
     } else {
       // The parser insists on masks. One positive logit makes each the whole box.
-      masks.value =
-          spread(b, b.reshape(scores, {images, count, 1, 1, 1}), masks.shape);
+      masks.value = spread(b, b.reshape(scores, {images, count, 1, 1, 1}), masks.shape);
     }
     std::vector<std::pair<std::string, Shaped>> all{{kDetectionsOutput, {rows, {images, count, 6}}},
                                                     {kMasksOutput, masks}};

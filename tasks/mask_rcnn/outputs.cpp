@@ -1,5 +1,5 @@
-#include <cmath>
 #include <algorithm>
+#include <cmath>
 
 #include <maskwright/runtime/onnx/interface.h>
 #include <maskwright/runtime/task_outputs.h>

@@ -22,9 +22,12 @@ class Export : public TaskExport {
       Builder& b, std::map<std::string, Shaped> sources,
       const Description& description) const override {
     const auto [logits, sizes] = sources.at("logits");
-    if (sizes[1] == 1 && !description.plain) return {{kSigmoidOutput, {b.op("Sigmoid", {logits}), sizes}}};
+    if (sizes[1] == 1 && !description.plain)
+      return {{kSigmoidOutput, {b.op("Sigmoid", {logits}), sizes}}};
     // int32, because TensorRT 10 would keep an int64 output, which earlier versions narrowed.
-    const Value best = b.cast(sizes[1] == 1 ? b.op("Greater", {logits, b.scalar(0)}) : b.op("ArgMax", {logits}, {{"axis", int64_t{1}}}), Type::kInt32);
+    const Value best = b.cast(sizes[1] == 1 ? b.op("Greater", {logits, b.scalar(0)})
+                                            : b.op("ArgMax", {logits}, {{"axis", int64_t{1}}}),
+                              Type::kInt32);
     Ints pixels{sizes[0], sizes[2], sizes[3]};
     if (!description.plain) pixels.push_back(1);
     return {{description.plain ? "labels" : kLabelsOutput, {b.reshape(best, pixels), pixels}}};

@@ -27,7 +27,8 @@ class Outputs : public TaskOutputs {
       std::ranges::transform(chances.as<float>(), labels.as<uint8_t>().begin(),
                              [](float chance) { return chance > 0.5F; });
     } else {
-      const Array& best = outputs.at(outputs.contains("labels") ? "labels" : exporting::kLabelsOutput);
+      const Array& best =
+          outputs.at(outputs.contains("labels") ? "labels" : exporting::kLabelsOutput);
       labels = Array::empty(DType::kUInt8, {best.shape[0], best.shape[1], best.shape[2]});
       std::ranges::copy(best.as<int32_t>(), labels.as<uint8_t>().begin());
     }

@@ -44,7 +44,8 @@ TEST_CASE("RoiAlign on the packed pyramid pools as it does level by level") {
   if (skipped()) return;
   const bool aligned = GENERATE(true, false);
   const auto [min_level, levels] = GENERATE(table<int, int>({{2, 4}, {2, 5}, {3, 2}, {4, 1}}));
-  CAPTURE(aligned, min_level, levels);
+  const GraphKind graph = GENERATE(GraphKind::kStandard, GraphKind::kStatic);
+  CAPTURE(aligned, min_level, levels, graph);
   at::manual_seed(1);
   const RoiAlignOptions options{5, levels % 2 + 1, aligned, min_level};
   const auto maps = pyramid(min_level, levels, 3);
@@ -52,7 +53,7 @@ TEST_CASE("RoiAlign on the packed pyramid pools as it does level by level") {
 
   Trial trial;
   const Atlas atlas = pack_levels(trial.b, trial.add(maps));
-  trial.expect(lower_roi_align(trial.b, options, atlas, trial.add(boxes)),
+  trial.expect(lower_roi_align(trial.b, options, atlas, trial.add(boxes), graph),
                ops::roi_align(maps, boxes, options), 5e-4);
   trial.run();
 }
@@ -61,7 +62,8 @@ TEST_CASE("Propose chooses the same boxes in the same order") {
   if (skipped()) return;
   // More than a level has, more than there are in all, and more than one TopK may take.
   const auto [before, after] = GENERATE(table<int, int>({{300, 100}, {20, 200}, {3900, 3900}}));
-  CAPTURE(before, after);
+  const GraphKind graph = GENERATE(GraphKind::kStandard, GraphKind::kStatic);
+  CAPTURE(before, after, graph);
   at::manual_seed(2);
   const ProposalOptions options{kHeight, kWidth, before, after, 0.6F, 4};
   std::vector<AnchorLevel> anchors;
@@ -84,7 +86,7 @@ TEST_CASE("Propose chooses the same boxes in the same order") {
   Trial trial;
   logits.insert(logits.end(), deltas.begin(), deltas.end());
   const Values made =
-      lower_propose(trial.b, anchors, options, trial.add(logits), after, NmsKind::kStandard);
+      lower_propose(trial.b, anchors, options, trial.add(logits), after, NmsKind::kStandard, graph);
   trial.expect(made[0], expected.boxes, 1e-2);
   trial.expect(made[1], expected.scores.clamp_min(kEmptyScore), 0);
   trial.run();
@@ -94,7 +96,8 @@ TEST_CASE("Detect finds the same objects, and none in an image without proposals
   if (skipped()) return;
   const auto [classes, before, most] =
       GENERATE(table<int, int, int>({{1, 2048, 100}, {5, 64, 20}, {5, 2048, 400}}));
-  CAPTURE(classes, before, most);
+  const GraphKind graph = GENERATE(GraphKind::kStandard, GraphKind::kStatic);
+  CAPTURE(classes, before, most, graph);
   at::manual_seed(3);
   constexpr int64_t kProposals = 60;
   const DetectionOptions options{kHeight, kWidth, {10, 8, 5, 4}, 0.1F, before, 0.3F, most};
@@ -111,10 +114,28 @@ TEST_CASE("Detect finds the same objects, and none in an image without proposals
   Trial trial;
   const auto inputs =
       trial.add({proposals.boxes, proposals.scores.clamp_min(kEmptyScore), logits, deltas});
-  const Values made = lower_detect(trial.b, options, inputs, most, NmsKind::kStandard);
+  const Values made = lower_detect(trial.b, options, inputs, most, NmsKind::kStandard, graph);
   trial.expect(made[0], expected.boxes, 1e-2);
   trial.expect(made[1], expected.scores, 1e-6);
   trial.expect(made[2], expected.labels, 0);
+  trial.run();
+}
+
+TEST_CASE("the static graph settles a chain as far as its rounds go, and loses no box beyond") {
+  if (skipped()) return;
+  // Each box suppresses the next and no other, so NMS keeps every second one.
+  constexpr int64_t kCount = kSuppressionRounds + 8;
+  const Tensor place = at::arange(kCount);
+  const Tensor boxes = place.view({-1, 1}) * at::tensor({2.0F, 0.0F, 2.0F, 0.0F}) +
+                       at::tensor({0.0F, 0.0F, 10.0F, 10.0F});
+
+  Trial trial;
+  const Candidates chain{.rows = 1,
+                         .count = kCount,
+                         .boxes = trial.add(boxes).value,
+                         .valid = trial.b.cast(trial.add(at::ones({kCount})).value, Type::kBool)};
+  trial.expect(survivors(trial.b, chain, 0.5F, kCount, NmsKind::kStandard, GraphKind::kStatic),
+               (place % 2 == 0) | (place >= kSuppressionRounds), 0);
   trial.run();
 }
 

@@ -91,6 +91,9 @@ def test_what_deepstream_would_read(maskwright, checkpoint, exported, pictures, 
     assert config["output-blob-names"] == f"{DETECTIONS};{MASKS}"
     assert (config["infer-dims"], config["batch-size"]) == ("3;64;64", "2")
     assert (config["maintain-aspect-ratio"], config["symmetric-padding"]) == ("1", "0")
+    assert config["model-engine-file"] == "model.onnx_b2_gpu0_fp32.engine"
+    assert config["custom-lib-path"].endswith("/libnvds_infercustomparser.so")
+    assert config["scaling-filter"] == "1" and "workspace-size" not in config
     assert float(config["segmentation-threshold"]) == 0
     assert float(config["net-scale-factor"]) == pytest.approx(0.017507, abs=1e-6)  # As TAO's.
     labels = (exported.parent / config["labelfile-path"]).read_text().splitlines()
@@ -113,6 +116,25 @@ def test_what_deepstream_would_read(maskwright, checkpoint, exported, pictures, 
         assert (label, confidence) == pytest.approx((result["category_id"], result["score"]), 1e-3)
         covered = (planes[int(label)] > 0).mean() * (x2 - x1) * (y2 - y1)
         assert covered == pytest.approx(coco_mask.area(result["segmentation"]), rel=0.15)
+
+
+def test_a_short_batch_runs_once_deepstream_has_freed_its_size(exported, batch):
+    model = onnx.load(exported)
+    whole = run_onnx(model, batch)
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "N"
+    assert whole[DETECTIONS][0, 0, 5] > 0.5
+    for name, short in run_onnx(model, {"Input": batch["Input"][:1]}).items():
+        np.testing.assert_allclose(short, whole[name][:1], atol=1e-3)
+
+
+def test_ranges_are_written_at_any_precision(maskwright, checkpoint, tmp_path):
+    flags = ["--cal_images=2", "--cal_json_file", tmp_path / "cal.json", "--no_verify"]
+    maskwright("export", "-m", checkpoint, "-o", tmp_path / "model.onnx", *flags)
+    nodes = onnx.load(tmp_path / "model.onnx").graph.node
+    ranges = json.loads((tmp_path / "cal.json").read_text())["tensor_scales"]
+    assert all(ranges[node.input[0]] > 0 for node in nodes if node.op_type == "Conv")
+    assert "QuantizeLinear" not in {node.op_type for node in nodes}
 
 
 def test_the_metadata_describes_the_model(exported):
@@ -168,7 +190,7 @@ def test_the_calibration_cache_fits_the_fp32_model(maskwright, checkpoint, expor
     flags = ["--cal_images=4", "--cal_json_file", tmp_path / "cal.json", "--gen_ds_config"]
     maskwright("export", "-m", checkpoint, "-o", file, "--data_type=int8", *flags)
     config = read_config(tmp_path / "nvinfer_config.txt")
-    assert config["network-mode"] == "1"
+    assert (config["strongly-typed"], config["network-mode"]) == ("1", "0")
     header, *lines = (tmp_path / config["int8-calib-file"]).read_text().splitlines()
     assert header == "TRT-8502-EntropyCalibration2"
     scales = {
@@ -313,6 +335,8 @@ def test_a_full_disk_leaves_the_old_file(maskwright, checkpoint, tmp_path):
         (["--batch_size=0"], "--batch_size"),
         (["--batch_size=2000000000"], "--batch_size"),
         (["--opset=11"], "16 or 17"),
+        (["--graph=static", "--nms=efficient"], "no plugin"),
+        (["--outputs=plain", "--gen_ds_config"], "TAO's tensors"),
         (["--image_size", "0", "64"], "image_size"),
         (["--image_size", "70", "90"], "multiples of 32"),
         (["--image_size", "64000000", "64000000"], "image_size"),

@@ -84,9 +84,9 @@ def sharpen(maskwright, checkpoint):
     return write_checkpoint(sharp, weights, metadata)
 
 
-def check_parity(maskwright, checkpoint, folder):
+def check_parity(maskwright, checkpoint, folder, *flags):
     file = folder / "model.onnx"
-    exported = maskwright("export", "-m", checkpoint, "-o", file, "--batch_size", 2)
+    exported = maskwright("export", "-m", checkpoint, "-o", file, "--batch_size", 2, *flags)
     model = load_checked(file)
     difference = printed_difference(exported.stderr)
     assert difference["detections"] > 0 and difference["unmatched"] == 0
@@ -125,4 +125,6 @@ def test_freezing_mask_sizes_and_backbones(
 @pytest.mark.parametrize("name", OTHER_OPTIONS)
 def test_other_options(maskwright, tiny_spec, tmp_path, name):
     overrides = [f"model.{option}" for option in OTHER_OPTIONS[name].split()]
-    check_parity(maskwright, train(maskwright, tiny_spec, tmp_path, overrides), tmp_path)
+    checkpoint = train(maskwright, tiny_spec, tmp_path, overrides)
+    for graph in ("standard", "static"):
+        check_parity(maskwright, checkpoint, tmp_path, "--graph", graph)

@@ -55,7 +55,7 @@ def test_what_deepstream_would_read(maskwright, checkpoint, tmp_path):
     assert shapes_of(model.graph.input) == {"input_1:0": [16, 1 if sigmoid else 3, 32, 48]}
     keys = ("network-type", "model-color-format", "maintain-aspect-ratio", "symmetric-padding")
     assert [config[key] for key in keys] == (
-        ["2", "2", "0", "0"] if sigmoid else ["100", "1", "1", "1"]
+        ["2", "2", "0", "0"] if sigmoid else ["2", "1", "1", "1"]
     )
 
     data = checkpoint.parent.parent
@@ -74,10 +74,11 @@ def test_what_deepstream_would_read(maskwright, checkpoint, tmp_path):
     assert np.mean(ious) == pytest.approx(expected, abs=0.01 if sigmoid else 0.001)
 
 
-@pytest.mark.parametrize("data_type", ["fp16", "int8"])
-def test_fewer_bits_score_the_same(maskwright, checkpoint, tmp_path, data_type):
+@pytest.mark.parametrize(("data_type", "outputs"), [("fp16", "plain"), ("int8", "tao")])
+def test_fewer_bits_score_the_same(maskwright, checkpoint, tmp_path, data_type, outputs):
     file = tmp_path / "model.onnx"
-    maskwright("export", "-m", checkpoint, "-o", file, "--data_type", data_type, "--cal_images=16")
+    flags = ["--data_type", data_type, "--cal_images=16", "--outputs", outputs]
+    maskwright("export", "-m", checkpoint, "-o", file, *flags)
     load_checked(file)
     expected = mean_iou(maskwright, checkpoint, tmp_path)
     assert mean_iou(maskwright, file, tmp_path) == pytest.approx(expected, abs=0.005)

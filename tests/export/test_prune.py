@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import numpy as np
 import onnx
@@ -87,12 +88,25 @@ def test_retraining_wins_back_what_pruning_lost(maskwright, trained_model, tiny_
     assert mask_ap50(tmp_path / "run/last.safetensors") > 0.85 * mask_ap50(trained_model) > 0.55
 
 
+def test_a_speedup_out_of_reach_cuts_all_and_tells_how_to_retrain(
+    maskwright, model, tiny_spec, tmp_path
+):
+    flags = ["-o", "it's cut.safetensors", "--speedup", 90, "--device=cpu"]
+    done = maskwright("prune", "-m", model, *flags, cwd=tmp_path)
+    assert "all that pruning reaches" in done.stderr and "times as fast" in done.stdout
+    assert totals(done.stdout)[3] < totals(done.stdout)[2] / 3
+    (command,) = [line for line in done.stderr.splitlines() if "maskwright train DATA" in line]
+    maskwright("train", "-e", tiny_spec, *shlex.split(command)[3:], cwd=tmp_path)
+    assert (tmp_path / "retrained/best.safetensors").stat().st_size < model.stat().st_size / 3
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
         ([], "--keep"),
         (["--keep", 0.5, "-pth", 0.3], "--keep"),
         (["--keep", 50], "share of the FLOPs"),
+        (["--speedup", 0.5], "--speedup"),
         (["-pth", 0.3, "-eq", "mean"], "geometric_mean"),
         (["-pth", 0.3, "-el", "fc9"], "fc9"),
     ],

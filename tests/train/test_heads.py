@@ -29,9 +29,13 @@ def test_all_heads(maskwright, scored, trained_model, tiny_spec, tmp_path):
     assert figures["mask_AP"] > scored(trained_model)["mask_AP"]
     assert 0.2 < figures["boundary_AP"] < figures["mask_AP"]
 
-    for kind, allowed in (("fp32", 0.002), ("fp16", 0.02), ("int8", 0.06)):
-        file = tmp_path / f"{kind}.onnx"
-        maskwright("export", "-m", tmp_path / "run", "-o", file, "--data_type", kind)
+    for flags, allowed in (
+        ([], 0.002),
+        (["--data_type=fp16", "--graph=static", "--outputs=plain"], 0.02),
+        (["--data_type=int8", "--graph=static"], 0.06),
+    ):
+        file = tmp_path / "model.onnx"
+        maskwright("export", "-m", tmp_path / "run", "-o", file, *flags)
         assert scored(file)["mask_AP"] == pytest.approx(figures["mask_AP"], abs=allowed)
 
     pruned = tmp_path / "pruned.safetensors"
@@ -54,7 +58,7 @@ def test_backbones(maskwright, scored, tiny_spec, tmp_path, backbone, task):
     pruned = tmp_path / "pruned.safetensors"
     maskwright("prune", "-m", tmp_path / "run", "-o", pruned, "--keep", 0.5)
     assert pruned.stat().st_size < 0.85 * (tmp_path / "run/best.safetensors").stat().st_size
-    done = maskwright("export", "-m", pruned, "-o", tmp_path / "a.onnx", "--batch_size", 2)
+    done = maskwright("export", "-m", pruned, "-o", tmp_path / "a.onnx", "--graph=static")
     assert "largest difference" in done.stderr and "neither finds" not in done.stderr
 
 
