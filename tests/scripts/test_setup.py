@@ -161,6 +161,5 @@ def test_a_users_own_libtorch_is_checked_and_used(machine, tmp_path):
     assert f"TORCH_DIR={folder}\n" in written and "pip" not in calls
 
 
-def test_quickstart_names_what_a_folder_lacks(root, run, tmp_path):
-    (tmp_path / "images").mkdir()
-    assert "has no train.json" in run(root / "scripts/quickstart", tmp_path, status=2).stderr
+def test_quickstart_names_a_missing_folder(root, run, tmp_path):
+    assert "is not a folder" in run(root / "scripts/quickstart", tmp_path / "a", status=2).stderr
