@@ -2,7 +2,8 @@
 # bench/export_accuracy.sh CHECKPOINT [key=value ...]
 #
 # Scores a checkpoint and its FP32, FP16 and INT8 exports on the validation set, and prints a table.
-# The overrides go to `evaluate`. MASKWRIGHT names the program; CAL_IMAGE_DIR, the images for INT8.
+# The overrides go to `evaluate`. MASKWRIGHT names the program; CAL_IMAGE_DIR, the images for INT8;
+# GRAPH, the kind of graph.
 set -euo pipefail
 
 checkpoint=${1:?usage: bench/export_accuracy.sh CHECKPOINT [key=value ...]}
@@ -15,7 +16,7 @@ trap 'rm -rf "$scratch"' EXIT
 "$maskwright" evaluate -m "$checkpoint" --json "$scratch/checkpoint.json" precision=fp32 "$@" >&2
 for type in fp32 fp16 int8; do
   "$maskwright" export -m "$checkpoint" -o "$scratch/$type.onnx" --data_type "$type" \
-    ${CAL_IMAGE_DIR:+--cal_image_dir "$CAL_IMAGE_DIR"}
+    --graph "${GRAPH:-standard}" ${CAL_IMAGE_DIR:+--cal_image_dir "$CAL_IMAGE_DIR"}
   "$maskwright" evaluate -m "$scratch/$type.onnx" --json "$scratch/$type.json" "$@" >&2
 done
 
