@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <maskwright/cli/verbs.h>
-#include <maskwright/core/error.h>
+#include <maskwright/core/log.h>
 
 namespace maskwright::cli {
 
