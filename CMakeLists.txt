@@ -31,7 +31,7 @@ maskwright_part(data USES image masks unicode
   FOLDERS data data/check data/convert data/formats data/json data/labels data/loading data/semantic data/sets
           data/shards)
 maskwright_part(eval FOLDERS eval eval/report USES data prediction)
-maskwright_part(run FOLDERS train/run USES eval hub)
+maskwright_part(run FOLDERS train/run train/run/log USES eval hub)
 maskwright_part(task_data FOLDERS tasks/* USES run
   ONLY batches data figures fit_anchors limits page presets recipe scoring sizes)
 set(data_parts hub unicode data eval run task_data)

@@ -5,10 +5,10 @@
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/settings.h>
-#include <maskwright/models/freeze.h>
 #include <maskwright/models/layers.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/task_model.h>
+#include <maskwright/models/weights/freeze.h>
 #include <maskwright/models/widths.h>
 
 namespace maskwright {

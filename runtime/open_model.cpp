@@ -64,6 +64,10 @@ void drop_replaced(DataSource& val, const std::vector<std::string>& overrides) {
       val = {};
     } else if (one.starts_with("data.val.images=")) {
       val = {.annotations = val.annotations, .masks = val.masks};
+    } else if (one.starts_with("data.val.annotations=")) {
+      // Such labels say where their images are, and other images may have the same names.
+      const fs::path labels = spec_detail::split_override(one).second;
+      if (fs::is_directory(labels) || labels.extension() == ".yaml") val.images.clear();
     } else if (one.starts_with("data.val.masks=")) {
       val = {.images = val.images};
     }

@@ -128,6 +128,9 @@ Detections detections_of(const Arrays& outputs, int64_t n, const InputView& view
     }
     found.push_back(std::move(detection));
   }
+  // A head may have changed the scores since the slots were filled.
+  std::stable_sort(found.begin(), found.end(),
+                   [](const Detection& a, const Detection& b) { return a.score > b.score; });
   return found;
 }
 

@@ -2,7 +2,7 @@
 
 #include <maskwright/models/model.h>
 #include <maskwright/train/group.h>
-#include <maskwright/train/run/monitor.h>
+#include <maskwright/train/run/log/monitor.h>
 
 namespace maskwright {
 

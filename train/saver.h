@@ -2,7 +2,7 @@
 
 #include <maskwright/train/optimizer.h>
 #include <maskwright/train/run/checkpoint_writer.h>
-#include <maskwright/train/run/monitor.h>
+#include <maskwright/train/run/log/monitor.h>
 #include <maskwright/train/run/plan.h>
 
 namespace maskwright {

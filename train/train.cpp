@@ -4,7 +4,7 @@
 
 #include <maskwright/export/onnx/lower.h>
 #include <maskwright/export/onnx/task_export.h>
-#include <maskwright/models/freeze.h>
+#include <maskwright/models/weights/freeze.h>
 #ifdef MASKWRIGHT_CUDA
 #include <ATen/cuda/CUDAContextLight.h>
 #endif

@@ -13,6 +13,7 @@ struct Flags : Verb {
   bool no_verify = false;
   ExportOptions options;
   std::string data_type = "fp32";
+  std::string graph = "standard";
   int batches = 10;
   int calibration_batch = 16;
   int static_batch = -1;
@@ -32,6 +33,7 @@ ExportOptions options_from(const Flags& flags) {
   options.calibration.default_cache_file = "cal.bin";
   if (flags.data_type == "fp16") options.data_type = DataType::kFp16;
   if (flags.data_type == "int8") options.data_type = DataType::kInt8;
+  if (flags.graph == "static") options.graph = GraphKind::kStatic;
   if (flags.static_batch > 0) options.batch_size = flags.static_batch;
   options.calibration.max_images = flags.batches * flags.calibration_batch;
   options.engine.workspace_mib = std::max<int64_t>(1, flags.workspace_bytes >> 20);
@@ -76,6 +78,9 @@ void describe_export(CLI::App& app, std::string_view task) {
                  "Bytes that TensorRT may use for it");
   app.add_option("--data_type", flags->data_type, "The precision of the layers")
       ->transform(CLI::IsMember({"fp32", "fp16", "int8"}, CLI::ignore_case))
+      ->capture_default_str();
+  app.add_option("--graph", flags->graph, "static has no RoiAlign and no NMS operator")
+      ->check(CLI::IsMember({"standard", "static"}))
       ->capture_default_str();
   app.add_option("--max_batch_size", options.batch_size, "The model's batch")->check(count);
   app.add_option("--static_batch_size", flags->static_batch, "Replaces --max_batch_size");

@@ -47,6 +47,28 @@ std::vector<fs::path> files_of(const DataSource& source) {
   return files;
 }
 
+/// The folder of a set whose labels lie in many files.
+fs::path root_of(const fs::path& annotations) {
+  if (annotations.empty()) return {};
+  const fs::path path = fs::absolute(annotations);
+  if (path.extension() == ".yaml" || path.extension() == ".yml") return path.parent_path();
+  // VOC's ImageSets/Segmentation/train.txt
+  return path.extension() == ".txt" ? path.parent_path().parent_path().parent_path() : path;
+}
+
+/// Logs and figures may lie among labels, and be replaced.
+bool looks_like_labels(const fs::path& file) {
+  const std::string extension = spec_detail::lower_case(file.extension().string());
+  if (has_image_extension(file) || extension == ".xml" || file.stem() == "classes") return true;
+  if (extension != ".json" && extension != ".txt") return false;
+  return is_recognized(file, [&](std::string_view text) {
+    if (extension == ".txt")
+      return spec_detail::without_bom(text).find_first_not_of("0123456789.e- \t\r\n") == text.npos;
+    return std::ranges::any_of(std::array{"\"shapes\"", "\"regions\"", "\"annotations\""},
+                               [&](const char* key) { return text.find(key) != text.npos; });
+  });
+}
+
 }  // namespace
 
 Origins origins_of(const Spec& spec) {
@@ -67,6 +89,7 @@ void OutputGuard::find_inputs() {
     note(image_folders_,
          beside_labels ? fs::absolute(source.annotations).parent_path() : source.images);
     note(mask_folders_, source.masks);
+    note(label_folders_, root_of(source.annotations));
   }
   found_ = true;
 }
@@ -81,9 +104,12 @@ bool OutputGuard::is_input(const fs::path& file, const Recognizer& is_ours) {
   if (among(files_, file)) return true;
   // An image may be a link into a folder of data, or lie in one and be a link out of it.
   for (fs::path place : {fs::absolute(file).lexically_normal(), fs::canonical(file)}) {
-    if (!has_image_extension(place)) continue;
+    const bool image = has_image_extension(place);
     while (place.has_relative_path()) {
       place = place.parent_path();
+      if (among(label_folders_, place) && looks_like_labels(file) && !is_recognized(file, is_ours))
+        return true;
+      if (!image) continue;
       if (among(mask_folders_, place)) return true;
       if (among(image_folders_, place) && !is_recognized(file, is_ours)) return true;
     }

@@ -39,7 +39,7 @@ class OutputGuard {
 
   Origins inputs_;
   bool found_ = false;  // They are looked up only once an output turns out to exist.
-  std::set<Identity> files_, image_folders_, mask_folders_;
+  std::set<Identity> files_, image_folders_, mask_folders_, label_folders_;
   std::set<std::filesystem::path> outputs_;
 };
 

@@ -93,6 +93,7 @@ class Builder {
 
   /// The nodes that do arithmetic in FP32.
   [[nodiscard]] const std::vector<std::string>& float_nodes() const { return float_nodes_; }
+  void keep_float_nodes(size_t first) { float_nodes_.resize(first); }
 
   /// Runs ONNX's checker and returns the file's bytes.
   [[nodiscard]] std::string finish(const std::map<std::string, std::string>& metadata);

@@ -9,6 +9,7 @@ namespace {
 
 /// Whether a field that holds its default is only noise in this spec.
 bool is_idle(const Field& field, const Spec& spec) {
+  if (field.key == "model.heads" && spec.model.preset) return false;  // It would add its own.
   return !applies(field, spec) || (field.traits & kQuiet) != 0 ||
          (field.key == "train.steps" && spec.train.epochs);
 }

@@ -21,7 +21,8 @@ namespace {
 void check_images_if_any(Dataset& dataset, bool required, Faults& faults) {
   if (dataset.images.empty()) refuse("{}: has no images to convert", dataset.name);
   const auto needs_checking = [](const ImageRecord& image) {
-    return image.width == 0 || is_file(image.bytes.file);
+    const std::string& file = image.bytes.file;
+    return image.width == 0 || is_file(file) || is_file(file.substr(0, file.rfind('#')));
   };
   if (required || std::ranges::any_of(dataset.images, needs_checking))
     return check_images(dataset, faults);
@@ -34,11 +35,11 @@ void check_images_if_any(Dataset& dataset, bool required, Faults& faults) {
 /// A name in the labels may be a path on another machine, or lead out of the output folder.
 void make_names_safe(Dataset& dataset) {
   for (ImageRecord& image : dataset.images) {
+    const std::string file = page_name(image.bytes.file, image.page);
     const bool leaves =
         image.name.starts_with('/') || ("/" + image.name).find("/../") != std::string::npos;
-    const bool moved =
-        file_name_of(image.name) != image.name && !image.bytes.file.ends_with(image.name);
-    if (leaves || moved) image.name = file_name_of(image.bytes.file);
+    const bool moved = file_name_of(image.name) != image.name && !file.ends_with(image.name);
+    if (leaves || moved) image.name = file_name_of(file);
     image.name = fs::path(image.name).lexically_normal();
     if (!fs::path(image.name).has_filename() || image.name == ".." || image.name == ".") {
       refuse("{}: image {} has no file_name", dataset.name, image.id.text);
@@ -93,10 +94,14 @@ Plan plan_coco(const SplitSets& sets, Faults& faults) {
       std::make_shared<Dataset>(sets.size() > 1 ? join_splits(sets, faults) : sets.begin()->second);
   number_images(*all);
   Plan plan{{"annotations.json", {}, [all] { return coco_text(*all, "labels"); }}};
-  std::set<std::pair<std::string_view, std::string_view>> linked;
-  for (const ImageRecord& image : all->images) {
-    if (linked.emplace(image.name, image.bytes.file).second)
-      plan.push_back({"images/" + image.name, image.bytes.file});
+  std::set<std::pair<std::string, std::string_view>> linked;
+  for (const auto& [split, dataset] : sets) {
+    for (const ImageRecord& image : dataset.images) {
+      const std::string name =
+          image.name.substr(0, image.page > 0 ? image.name.rfind('#') : SIZE_MAX);
+      if (linked.emplace(name, image.bytes.file).second)
+        plan.push_back({"images/" + name, image.bytes.file});
+    }
   }
   for (const auto& set : sets) {
     if (sets.size() == 1) break;
@@ -133,7 +138,13 @@ void convert_labels(const fs::path& labels, const fs::path& images, const fs::pa
   int64_t object_count = 0;
   for (auto& [split, dataset] : sets) {
     check_images_if_any(dataset, !images.empty(), faults);
-    for (const ImageRecord& image : dataset.images) inputs.files.emplace_back(image.bytes.file);
+    for (const ImageRecord& image : dataset.images) {
+      inputs.files.emplace_back(image.bytes.file);
+      if (image.page > 0 && format != LabelOutput::kCoco) {
+        refuse("{}: is a page of a stack, which only COCO files can name; convert with --to coco",
+               page_name(image.bytes.file, image.page));
+      }
+    }
     number_images(dataset);
     make_names_safe(dataset);
     image_count += std::ssize(dataset.images);

@@ -86,6 +86,19 @@ class Search {
     }
   }
 
+  /// Beside files of one image each, such a file is mostly a conversion of them.
+  void warn_of_whole_sets(const Folder& folder, Format chosen) {
+    for (const char* name : {"annotations.json", "_annotations.coco.json", "annotations.xml",
+                             "coco.json", "via_region_data.json"}) {
+      if (std::ranges::count(folder.files, name) == 0) continue;
+      if (const auto format = look_at(folder.path / name); format && format != chosen) {
+        faults_.warn("other labels that are not read",
+                     "{}: is not read, but the {} files beside it are; give its path to use it",
+                     (folder.path / name).string(), name_of(chosen));
+      }
+    }
+  }
+
   Parts labels_in(const Folder& folder) {
     constexpr int kMostLooks = 1000;  // At files of one extension.
     std::map<std::string, int> looks{{".json", 0}, {".xml", 0}, {".csv", 0},
@@ -101,6 +114,7 @@ class Search {
       if (text) {
         rows |= format == Format::kYolo;
       } else if (format == Format::kLabelMe || format == Format::kVoc) {
+        warn_of_whole_sets(folder, *format);
         return {{*format, folder.path, images_beside(folder.path)}};
       } else if (format) {
         files.push_back({*format, folder.path / name, {}, split_named(name)});

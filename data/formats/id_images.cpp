@@ -9,6 +9,7 @@
 #include <maskwright/data/labels/folder.h>
 #include <maskwright/data/labels/id_image.h>
 #include <maskwright/data/masks/runs.h>
+#include <maskwright/data/reading.h>
 #include <maskwright/data/semantic/semantic.h>
 
 namespace maskwright {
@@ -17,7 +18,23 @@ namespace {
 struct Pair {
   std::string image;
   std::vector<std::string> masks;
+  int page = 0;
 };
+
+/// A pair for each page, where image and mask are stacks.
+std::vector<Pair> split_pages(const std::vector<Pair>& pairs, Faults& faults) {
+  std::vector<Pair> split;
+  for (const Pair& pair : pairs) {
+    ImageRecord image{.bytes = {pair.image}};
+    const bool tiff = pair.masks.size() == 1 && extension_of(pair.masks[0]).starts_with(".tif");
+    if (tiff) image.mask_file = pair.masks[0];
+    const int pages = tiff ? pages_of_pair(image, faults) : 0;
+    if (pages == 0) split.push_back(pair);
+    for (int page = 1; page <= pages; ++page)
+      split.push_back({page_name(pair.image, page), pair.masks, page});
+  }
+  return split;
+}
 
 std::vector<Pair> pairs_of(const LabelPart& part, Faults& faults) {
   // As in the 2018 Data Science Bowl: one image, and a mask for each of its objects.
@@ -104,11 +121,11 @@ bool holds_class_masks(const LabelPart& part) {
 }
 
 Sheets read_id_images(const LabelPart& part, Faults& faults) {
-  const std::vector<Pair> pairs = pairs_of(part, faults);
+  const std::vector<Pair> pairs = split_pages(pairs_of(part, faults), faults);
   const auto read = [&](size_t i) {
     std::optional<Drawing> drawing;
     for (const std::string& file : pairs[i].masks) {
-      const cv::Mat ids = read_id_image(file).ids;
+      const cv::Mat ids = read_id_image(file, pairs[i].page).ids;
       if (!drawing) drawing.emplace(file, pairs[i].image, ids.size(), faults);
       if (ids.size() != drawing->size()) drawing->fail("has another size than the mask " + file);
       for (auto& [id, mask] : masks_by_id(ids, file))

@@ -42,6 +42,22 @@ bool is_run(const Folder& folder) {
          std::ranges::any_of(folder.files, is_result);
 }
 
+/// What `check` and `inference` wrote among the data is no part of it. Predicted labels count where
+/// they are what the user named.
+void drop_own_files(Folder& folder, bool is_root) {
+  const auto is_ours = [&](const std::string& name, const char* kind) {
+    return is_recognized(folder.path / name, sealed_as(kind));
+  };
+  const auto first = std::ranges::find_if(folder.files, is_image_name);
+  const bool overlays = first != folder.files.end() && is_ours(*first, "overlay");
+  std::erase_if(folder.files, [&](const std::string& name) {
+    return (overlays && is_ours(name, "overlay")) ||
+           (name == "samples.jpg" && is_ours(name, "samples")) ||
+           (name == "images.json" && is_ours(name, "index")) ||
+           (name == "annotations.json" && !is_root && is_ours(name, "predicted labels"));
+  });
+}
+
 fs::path without_last_slash(const fs::path& path) {
   return path.has_filename() ? path : path.parent_path();
 }
@@ -56,7 +72,8 @@ void walk_folders(const fs::path& root, const std::function<bool(const Folder&)>
     waiting.pop_back();
     std::error_code ignored;
     if (!seen.insert(fs::canonical(path, ignored)).second) continue;
-    const Folder folder = list_folder(path);
+    Folder folder = list_folder(path);
+    drop_own_files(folder, path == root);
     if ((path != root && is_run(folder)) || !visit(folder)) continue;
     for (auto name = folder.folders.rbegin(); name != folder.folders.rend(); ++name) {
       waiting.push_back(path / *name);

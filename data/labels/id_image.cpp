@@ -19,13 +19,14 @@ bool has_palette(std::string_view bytes) {
 
 }  // namespace
 
-IdImage read_id_image(const std::string& file) {
+IdImage read_id_image(const std::string& file, int page) {
   const std::string bytes = read_file(file);
   if (is_jpeg(bytes)) {
     refuse("{}: is a JPEG, which cannot keep objects' numbers apart; save it as PNG or TIFF", file);
   }
-  const cv::Mat samples =
-      has_palette(bytes) ? read_mask_file(file, 0, {}).pixels : decode_samples(bytes, file, true);
+  const cv::Mat samples = has_palette(bytes)
+                              ? read_mask_file(file, 0, {}).pixels
+                              : samples_of(decode_stored(bytes, file, {.page = page}));
   IdImage image{.deep = samples.elemSize1() > 1};
   std::vector<cv::Mat> planes;
   cv::split(samples, planes);

@@ -16,8 +16,8 @@ struct IdImage {
   bool deep = false;     // More than 8 bits a sample.
 };
 
-/// Refuses a JPEG, and samples that are not whole numbers.
-[[nodiscard]] IdImage read_id_image(const std::string& file);
+/// Refuses a JPEG, and samples that are not whole numbers. `page` is that of a stack, from 1.
+[[nodiscard]] IdImage read_id_image(const std::string& file, int page = 0);
 
 /// The mask of each id above 0, in one pass. `file` is for messages.
 [[nodiscard]] std::map<int32_t, Rle> masks_by_id(const cv::Mat& ids, const std::string& file);

@@ -33,4 +33,7 @@ void split_stacks(Dataset& dataset, Faults& faults);
 /// `spec.classes`, whose values are then category ids, may merge them.
 void use_semantic_classes(Dataset& dataset, const DataSpec& spec, Faults& faults);
 
+/// The pages that an image and its mask share: 0 if it stays whole, and -1 if it is at fault.
+[[nodiscard]] int pages_of_pair(const ImageRecord& image, Faults& faults);
+
 }  // namespace maskwright

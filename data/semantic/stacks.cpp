@@ -6,9 +6,7 @@
 #include <maskwright/data/semantic/semantic.h>
 
 namespace maskwright {
-namespace {
 
-/// 0 for an image that stays whole, and -1 for one that is at fault.
 int pages_of_pair(const ImageRecord& image, Faults& faults) {
   ImageInfo mask;
   ImageInfo own{.pages = image.pages};
@@ -26,8 +24,6 @@ int pages_of_pair(const ImageRecord& image, Faults& faults) {
                image.mask_file, count_of(mask.pages, "page"), image.bytes.file, own.pages);
   return -1;
 }
-
-}  // namespace
 
 void split_stacks(Dataset& dataset, Faults& faults) {
   std::vector<int> pages(dataset.images.size());

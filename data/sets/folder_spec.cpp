@@ -30,6 +30,7 @@ Spec spec_for_labels(const fs::path& labels, const std::vector<std::string>& ove
   std::vector<std::string> changes = overrides;
   if (!found.train.masks.empty()) changes.insert(changes.begin(), "task=unet");
   apply_overrides(spec, changes);
+  spec.named_keys.insert(found.train.masks.empty() ? "data.train.annotations" : "data.train.masks");
   if (!has_val_set(spec.data) && !spec.named_keys.contains("data.split")) spec.data.split = kShare;
   return spec;
 }

@@ -34,6 +34,15 @@ Names names_of(const Dataset& dataset) {
   return names;
 }
 
+/// A name, and then ever shorter ends of it. Names start below the folder that all images share, so
+/// they grow when a second folder is added.
+Names endings_of(const std::string& name) {
+  Names endings{name};
+  for (size_t at = name.find('/'); at != name.npos; at = name.find('/', at + 1))
+    endings.push_back(name.substr(at + 1));
+  return endings;
+}
+
 /// The loosest grouping that leaves enough outside its largest group.
 std::vector<int32_t> near_copies_in(const Dataset& dataset, const Survey& survey, double share,
                                     Faults& faults) {
@@ -70,8 +79,11 @@ std::vector<uint8_t> choose_images(const Spec& spec, const Dataset& dataset, con
   std::ranges::sort(by_name, [&](size_t a, size_t b) { return names[a] < names[b]; });
   std::vector<ImageGroup> groups;
   std::unordered_map<int32_t, size_t> group_of_root;
+  std::unordered_set<std::string> file_names;
   for (const size_t i : by_name) {
-    const uint32_t hash = crc32_of(names[i]);
+    const Names endings = endings_of(names[i]);
+    const uint32_t hash =
+        crc32_of(file_names.insert(endings.back()).second ? endings.back() : names[i]);
     const auto [place, first] = group_of_root.emplace(roots[i], groups.size());
     if (first) groups.push_back({.draw = Random{seed, hash}.uniform()});
     ImageGroup& group = groups[place->second];
@@ -79,10 +91,11 @@ std::vector<uint8_t> choose_images(const Spec& spec, const Dataset& dataset, con
     for (const auto& [label, amount] : survey.presences[i]) {
       if (std::ranges::count(group.classes, label) == 0) group.classes.push_back(label);
     }
-    if (was_held.contains(names[i])) {
-      group.past = std::max(group.past, Past::kHeldOut);
-    } else if (was_trained.contains(hash)) {
-      group.past = Past::kTrained;
+    for (const std::string& name : endings) {
+      const bool held = was_held.contains(name);
+      if (!held && !was_trained.contains(crc32_of(name))) continue;
+      group.past = held ? std::max(group.past, Past::kHeldOut) : Past::kTrained;
+      break;
     }
   }
 
@@ -101,7 +114,11 @@ std::vector<uint8_t> choose_images(const Spec& spec, const Dataset& dataset, con
 std::vector<uint8_t> named_images(const Names& wanted, const Dataset& dataset, Faults& faults) {
   std::unordered_set<std::string> open(wanted.begin(), wanted.end());
   std::vector<uint8_t> held;
-  for (const std::string& name : names_of(dataset)) held.push_back(open.erase(name) > 0);
+  const Names names = names_of(dataset);
+  for (const std::string& name : names) held.push_back(open.erase(name) > 0);
+  for (size_t i = 0; i < names.size() && !open.empty(); ++i) {
+    for (const std::string& name : endings_of(names[i])) held[i] = held[i] || open.erase(name) > 0;
+  }
   if (std::ranges::count(held, 1) == 0) {
     faults.error("held-out images that the data lacks",
                  "{}: has none of the images of data.held_out, such as {}; set data.held_out=[] to "

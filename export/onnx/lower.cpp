@@ -45,11 +45,15 @@ std::set<int> values_of(const std::map<std::string, int>& sources) {
   return values;
 }
 
-void warn_of_large_tensors(const Graph& graph, int batch_size) {
+void warn_of_large_tensors(const Graph& graph, int batch_size, int64_t samples_a_cell) {
   int64_t largest = 0;
-  for (const Ints& shape : graph.shapes) {
-    largest = std::max(largest,
-                       std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies{}));
+  for (const Node& node : graph.nodes) {
+    const int64_t factor = node.op->role() == Op::Role::kPooling ? samples_a_cell : 1;
+    for (const int value : node.outputs) {
+      const Ints& shape = graph.shapes[value];
+      largest =
+          std::max(largest, std::accumulate(shape.begin(), shape.end(), factor, std::multiplies{}));
+    }
   }
   if (largest * batch_size > kMaxTensorElements) {
     log_warning("a tensor has {} elements and TensorRT allows {}; export a smaller batch or image",
@@ -75,6 +79,7 @@ Lowered lower_nodes(Builder& b, const Network& network, const Value& input, std:
     const Node& node = graph.nodes[index];
     if (!is_wanted(node)) continue;
     const std::string& layer = node.op->layer;
+    const size_t known_floats = b.float_nodes().size();
     b.enter(fmt::format("{}_{}", layer.empty() ? "n" : layer, index));
     OnnxStep step{b,     {},    {}, network.half_nodes.contains(index) ? Type::kHalf : Type::kFloat,
                   layer, shared};
@@ -92,6 +97,10 @@ Lowered lower_nodes(Builder& b, const Network& network, const Value& input, std:
     }
     for (size_t i = 0; i < made.size(); ++i) result.values[node.outputs[i]] = made[i];
     result.peaks[index] = shared.peak;
+    // Between Q and DQ nodes, layers are FP32 in name alone.
+    if (const Op::Role role = node.op->role();
+        !network.int8_nodes.empty() && (role == Op::Role::kMaps || role == Op::Role::kPlacing))
+      b.keep_float_nodes(known_floats);
   }
   return result;
 }
@@ -117,7 +126,9 @@ OnnxModel lower(const Network& network, const Description& description,
   const Graph& graph = network.graph;
   const Spec& spec = description.spec;
   const int batch_size = description.batch_size;
-  warn_of_large_tensors(graph, batch_size);
+  const int64_t samples =
+      options.graph == GraphKind::kStatic ? spec.model.roi_align.sampling_ratio : 1;
+  warn_of_large_tensors(graph, batch_size, samples * samples);
   const TaskExport& ending = task<TaskExport>(spec);
   const std::map<std::string, int> sources = ending.sources(graph, description.plain);
 
@@ -153,8 +164,7 @@ OnnxModel lower(const Network& network, const Description& description,
   for (const auto& [value, scale] : network.scales) {
     if (!values[value].name.empty()) result.scales[values[value].name] = scale;
   }
-  if (options.data_type == DataType::kFp16 && !network.half_nodes.empty())
-    result.float_nodes = b.float_nodes();
+  if (!network.half_nodes.empty()) result.float_nodes = b.float_nodes();
   result.bytes = b.finish(to_metadata(description));
   return result;
 }

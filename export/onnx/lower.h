@@ -13,10 +13,11 @@ namespace maskwright::exporting {
 struct OnnxModel {
   std::string bytes;
   std::vector<std::string> outputs;
-  std::string free_input;                // With a free batch, the input's name;
-  Ints image_shape;                      // and its other sizes.
-  std::map<std::string, float> scales;   // Network::scales by the tensors' names.
-  std::vector<std::string> float_nodes;  // In an FP16 model, the nodes that must stay FP32.
+  std::string free_input;               // With a free batch, the input's name;
+  Ints image_shape;                     // and its other sizes.
+  std::map<std::string, float> scales;  // Network::scales by the tensors' names.
+  std::vector<std::string>
+      float_nodes;  // In a model with FP16 layers, the nodes that must stay FP32.
 };
 
 struct Lowered {

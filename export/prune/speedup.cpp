@@ -96,8 +96,11 @@ PruneResult cut_for_speed(const Checkpoint& checkpoint, const PruneOptions& opti
   const Search search(checkpoint, options);
   Checkpoint trimmed = checkpoint;
   task<TaskExport>(trimmed.spec).trim_counts(trimmed.spec.model, most_objects(trimmed.spec));
-  for (const auto& [key, before, after] : differences(checkpoint.spec, trimmed.spec))
+  std::vector<std::string> counts;
+  for (const auto& [key, before, after] : differences(checkpoint.spec, trimmed.spec)) {
     log_info("{} goes from {} to {}", key, before, after);
+    counts.push_back(fmt::format("{}={}", key, after));
+  }
 
   PruneResult result = search.attempt(trimmed, options, 1);
   if (search.suffices(result)) return result;
@@ -115,6 +118,7 @@ PruneResult cut_for_speed(const Checkpoint& checkpoint, const PruneOptions& opti
         "model.preset: fast gains more",
         result.speedup);
   }
+  result.retraining = counts;  // A spec of the user's may name the old ones.
   if (const auto steps = checkpoint.spec.train.steps)
     result.retraining.push_back(fmt::format("train.steps={}", *steps * (spared ? 1 : 2)));
   if (!spared)

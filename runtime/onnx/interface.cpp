@@ -26,7 +26,7 @@ std::string describe_results(const Spec& spec) {
   JsonWriter out(text, kCompactJson);
   out.object();
   if (task<TaskTraits>(spec).finds_objects) {
-    out.member("boxes", "x1 y1 x2 y2 in input pixels, best first; pixel i spans i to i + 1");
+    out.member("boxes", "x1 y1 x2 y2 in input pixels; pixel i spans i to i + 1");
     out.member("labels", "as in maskwright.classes; 0 in an empty slot, whose score is 0");
     out.member("masks", "probabilities on a grid of cells that fills the box");
     out.member(

@@ -91,6 +91,7 @@ void add_gpu(Ort::SessionOptions& options, int card, std::string_view bytes) {
       tensorrt.trt_min_subgraph_size = 1;
       tensorrt.trt_max_workspace_size = size_t{2} << 30U;
       tensorrt.trt_int8_enable = holds("DequantizeLinear") ? 1 : 0;
+      tensorrt.trt_fp16_enable = tensorrt.trt_int8_enable;  // The other layers of such a file.
       options.AppendExecutionProvider_TensorRT(tensorrt);
     } catch (const Ort::Exception& error) {
       log_warning(

@@ -41,7 +41,8 @@ bool decides_model(const std::string& key) {
   for (const char* free : {"model.detection.", "model.include_mask", "model.input_channels"}) {
     if (key.starts_with(free)) return false;
   }
-  return key.starts_with("model.") || key == "train.optimizer" || key == "train.learning_rate";
+  return key.starts_with("model.") || key == "train.optimizer" || key == "train.learning_rate" ||
+         key == "train.distill.teacher";
 }
 
 /// Whether turned objects would have other proportions than the labelled ones, as people would.
@@ -62,7 +63,9 @@ bool stands_upright(const Dataset& set) {
 void fill_from_preset(Spec& spec, std::optional<bool> gpu) {
   std::set<std::string> given;
   for (const Difference& setting : settings_of(spec)) given.insert(setting.key);
-  if (!spec.model.preset && gpu && std::ranges::none_of(given, decides_model))
+  // In a spec that a program filled, a default cannot be told from a choice.
+  const bool read = !spec.named_keys.empty();
+  if (!spec.model.preset && gpu && read && std::ranges::none_of(given, decides_model))
     spec.model.preset = *gpu ? Preset::kBalanced : Preset::kFast;
 
   const Choice& choice = choice_of(spec);
@@ -85,6 +88,9 @@ void augment_for_preset(Spec& spec, const Dataset& set) {
   if (spec.model.preset.value_or(Preset::kNone) == Preset::kNone) return;
   AugmentSpec& augment = spec.data.augment;
   if (!augment.quarter_turn) augment.quarter_turn = stands_upright(set) ? 0 : 0.75;
+  // Where objects are few and large, a mosaic cuts most of them.
+  constexpr size_t kDense = 10;
+  if (!augment.mosaic) augment.mosaic = set.objects.size() >= kDense * set.images.size() ? 0.5 : 0;
 }
 
 }  // namespace maskwright

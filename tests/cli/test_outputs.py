@@ -173,7 +173,14 @@ def test_one_file_for_two_outputs_is_refused(maskwright, home):
 
 
 def test_outputs_reach_pipes_and_standard_output(maskwright, bin_dir, home):
-    score = ["score", "--truth", "val.json", "--results", "predictions/pruned/results.json", "--json"]
+    score = [
+        "score",
+        "--truth",
+        "val.json",
+        "--results",
+        "predictions/pruned/results.json",
+        "--json",
+    ]
     Path("predictions/pruned/results.json").write_text("[]")
     os.mkfifo("pipe")
     reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)

@@ -384,3 +384,16 @@ def test_faulty_labels_are_refused_with_the_cause(convert, folder, tmp_path, fil
     message = convert(folder, status=2)
     assert all(words in message for words in said), message
     assert not (tmp_path / "coco").exists()
+
+
+def test_stacks_of_ids_go_page_by_page(convert, maskwright, tmp_path):
+    ids = [((10 * count > Y) * (Y // 10 + 1)).astype(np.uint8) for count in (1, 2, 3)]
+    for name in ("images", "instances"):
+        (tmp_path / "set" / name).mkdir(parents=True)
+        first, *others = map(Image.fromarray, ids)
+        first.save(tmp_path / "set" / name / "a.tif", save_all=True, append_images=others)
+    counts = {name: len(found) for name, found in objects_of(convert(tmp_path / "set")).items()}
+    assert counts == {"a.tif#1": 1, "a.tif#2": 2, "a.tif#3": 3}
+    assert [file.name for file in (tmp_path / "coco/images").iterdir()] == ["a.tif"]
+    words = ["dataset_convert", "-a", tmp_path / "coco", "-o", tmp_path / "yolo", "--to", "yolo"]
+    assert "page of a stack" in maskwright(*words, status=2).stderr

@@ -412,6 +412,17 @@ def test_an_engine_is_built_by_trtexec(
         assert arguments >= {f"--onnx={file}", "--memPoolSize=workspace:512", expected}
 
 
+def test_tensorrt_8_may_use_fp16_beside_int8(maskwright, checkpoint, tmp_path):
+    (tmp_path / "trtexec").write_text(MOCK_TRTEXEC)
+    (tmp_path / "trtexec").chmod(0o755)
+    env = os.environ | {"PATH": str(tmp_path), "HELP": "", "STATUS": "0"}
+    flags = ["--engine_file", tmp_path / "e", "--data_type=int8", "--cal_images=4", "--no_verify"]
+    maskwright("export", "-m", checkpoint, "-o", tmp_path / "a.onnx", *flags, env=env)
+    *_, int8, fp16, _, layers = (tmp_path / "e").read_text().splitlines()
+    assert [int8, fp16] == ["--int8", "--fp16"]
+    assert ":fp32" in layers and "backbone" not in layers
+
+
 @pytest.mark.skipif(os.path.exists("/usr/src/tensorrt/bin/trtexec"), reason="trtexec is installed")
 def test_without_trtexec_the_command_is_printed(maskwright, checkpoint, tmp_path):
     file, env = tmp_path / "it's $HOME.onnx", os.environ | {"PATH": str(tmp_path)}

@@ -117,7 +117,9 @@ def test_bench_times_any_model(maskwright, trained_model, files):
     for model in (trained_model, files["int8"]):
         sizes = ["--batch_size=1", "--batch_size=3", "--seconds=0"]
         done = maskwright("bench", "-m", model, *sizes, "device=cpu")
-        rows = re.findall(r"cpu, batch (\d) of 64x64: latency (\S+) ms.* (\S+) images/s", done.stdout)
+        rows = re.findall(
+            r"cpu, batch (\d) of 64x64: latency (\S+) ms.* (\S+) images/s", done.stdout
+        )
         assert [size for size, *_ in rows] == ["1", "3"]
         for size, latency, rate in rows:
             assert float(rate) == pytest.approx(1000 * int(size) / float(latency), rel=0.02)

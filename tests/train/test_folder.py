@@ -160,3 +160,45 @@ def test_limits_follow_dense_images_and_are_named_when_reached(maskwright, root,
     assert f"4 of 4 images {reached}" in run(
         "inference", "-m", "run", "-i", "data/images", "-o", "out", low
     )
+
+
+def write_labelme(folder, scenes):
+    write_set(folder, scenes)
+    (folder / "annotations.json").unlink()
+    for image in sorted((folder / "images").iterdir()):
+        shapes = [{"label": "a", "points": [[4, 4], [30, 4], [30, 30]]}]
+        labels = {"shapes": shapes, "imagePath": image.name}
+        (folder / f"{image.stem}.json").write_text(json.dumps(labels))
+        image.rename(folder / image.name)
+
+
+def test_a_second_folder_of_labels_leaves_the_split_and_no_label_is_replaced(
+    maskwright, train, tmp_path
+):
+    write_labelme(tmp_path / "data/day1", range(20))
+    train("data", "run")
+    held = saved(tmp_path / "run")["data"]["held_out"]
+    write_labelme(tmp_path / "data/day2", range(20, 22))
+    assert f"scored {len(held)} images" in maskwright("evaluate", "-m", tmp_path / "run").stderr
+    for run, more in (("fresh", []), ("tuned", ["model.pretrained=run", "data.split_seed=5"])):
+        train("data", run, *more)
+        grown = saved(tmp_path / run)["data"]["held_out"]
+        assert [name[5:] for name in grown if name.startswith("day1/")] == held
+
+    for verb in (["prune", "--keep=0.9"], ["export"]):
+        done = maskwright(
+            *verb, "-m", "tuned", "-o", "data/day1/000-0.json", cwd=tmp_path, status=2
+        )
+        assert "cannot also be an output" in done.stderr
+
+
+def test_our_pictures_and_lists_are_no_data(maskwright, train, tmp_path):
+    data = write_set(tmp_path / "data", range(6))
+    (data / "annotations").mkdir()
+    (data / "annotations.json").rename(data / "annotations/instances_default.json")
+    train("data", "run")
+    before = maskwright("check", ".", cwd=data).stdout
+    flags = ["-i", "images", "-o", "found", "--annotations"]
+    maskwright("inference", "-m", tmp_path / "run", *flags, cwd=data)
+    assert maskwright("check", ".", cwd=data).stdout == before
+    assert "overlays" not in maskwright("check", "found", cwd=data, status=2).stdout

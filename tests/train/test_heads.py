@@ -36,7 +36,9 @@ def test_all_heads(maskwright, scored, trained_model, tiny_spec, tmp_path):
     ):
         file = tmp_path / "model.onnx"
         maskwright("export", "-m", tmp_path / "run", "-o", file, *flags)
-        assert scored(file)["mask_AP"] == pytest.approx(figures["mask_AP"], abs=allowed)
+        assert scored(file, "-e", tiny_spec)["mask_AP"] == pytest.approx(
+            figures["mask_AP"], abs=allowed
+        )
 
     pruned = tmp_path / "pruned.safetensors"
     table = maskwright("prune", "-m", tmp_path / "run", "-o", pruned, "--keep", 0.5).stdout

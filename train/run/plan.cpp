@@ -112,7 +112,11 @@ void plan_resumed_run(Plan& plan, const Spec& given, const Machine& machine) {
   plan.spec = fill_autos(spec, plan.train_set, machine);
   // A run of release 0.1 has neither, and goes on reading images as it did.
   if (!saved.data.pixel_range) plan.spec.data.pixel_range.reset();
-  if (!saved.data.trained_scale) plan.spec.data.trained_scale.reset();
+  if (!saved.data.trained_scale) {
+    plan.spec.data.trained_scale.reset();
+    // There the key had no effect on objects.
+    if (task<TaskTraits>(spec).finds_objects) plan.spec.data.augment.rotation = 0;
+  }
   log_choices("changed since the last start", differences(saved, plan.spec));
   load_validation_data(plan);
 }

@@ -65,6 +65,10 @@ uint64_t labels_hash(const Dataset& dataset, const ImageRecord& image) {
                    word(height),
                    crc_of(words_of(object.outline, dataset.outlines))}
                 .bits();
+    for (size_t k = 0; k < object.attributes.size(); ++k) {
+      if (!std::isnan(object.attributes[k]))
+        hash += Random{word(x), word(y), k, word(object.attributes[k])}.bits();
+    }
   }
   if (image.mask_file.empty()) return hash;
   const cv::Mat labels = read_labels(dataset, image).clone();

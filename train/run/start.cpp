@@ -14,19 +14,22 @@
 namespace maskwright {
 
 Start start_of(Spec given, const Machine& machine, bool may_download) {
-  task<TaskRecipe>(given).apply_preset(given, machine.gpu);
-  const std::string& name = given.model.pretrained;
-  if (name == "none" || name == "imagenet") return {given};
+  Spec preset = given;
+  task<TaskRecipe>(given).apply_preset(preset, machine.gpu);
+  const std::string& name = preset.model.pretrained;
+  if (name == "none" || name == "imagenet") return {preset};
   if (std::error_code ignored;
       !may_download && (means_coco(name, name) || !std::filesystem::exists(name, ignored)))
-    return {given};
+    return {preset};
   const std::filesystem::path file = find_weights(name);
-  if (!is_checkpoint(file)) return {given};
+  if (!is_checkpoint(file)) return {preset};
 
   Checkpoint pretrained = read_checkpoint(file);
   pretrained.weights.clear();
   pretrained.training_state.clear();
   Start start{inherit_architecture(given, pretrained)};
+  // A checkpoint decides the layers that it has, and a preset adds to them.
+  if (!given.named_keys.contains("model.heads")) start.spec.model.heads.merge(preset.model.heads);
   // The channels follow the data, since the first layer can be shared out among any.
   if (const char* key = "model.input_channels"; !given.named_keys.contains(key)) {
     start.spec.model.input_channels = given.model.input_channels;

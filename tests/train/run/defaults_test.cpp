@@ -28,10 +28,12 @@ std::array<int, 2> chosen_size(const Dataset& set, const Machine& machine = {}) 
 TEST_CASE("only a spec that says nothing of its model gets a preset") {
   const auto started = [](const std::vector<std::string>& overrides, bool gpu) {
     Spec spec;
+    apply_overrides(spec, {"data.train.annotations=labels.json"});
     apply_overrides(spec, overrides);
     return start_of(spec, {.gpu = gpu}, /*may_download=*/false).spec.model;
   };
   CHECK(started({}, true).preset == Preset::kBalanced);
+  CHECK_FALSE(start_of({.model = {.backbone = "resnet50"}}, {}, false).spec.model.preset);
   CHECK(started({"train.steps=200", "model.detection.max_detections=300"}, false).preset ==
         Preset::kFast);
   for (const char* setting :
@@ -44,7 +46,8 @@ TEST_CASE("only a spec that says nothing of its model gets a preset") {
 
   const ModelSpec other = started({"model.preset=balanced", "model.backbone=resnet18"}, false);
   CHECK((other.backbone == "resnet18" && other.pretrained == "imagenet" && !other.heads.empty()));
-  CHECK(started({"model.preset=accurate", "model.heads={}"}, true).heads.empty());
+  const Spec bare{.model = started({"model.preset=accurate", "model.heads={}"}, true)};
+  CHECK(start_of(parse_yaml_spec(to_yaml(bare), "a.yaml"), {}, false).spec.model.heads.empty());
   CHECK(started({"model.preset=fast", "model.fpn.channels=256"}, true).fpn.channels == 256);
   CHECK_FALSE(started({"model.include_mask=false"}, true).heads.contains("fine_masks"));
 }

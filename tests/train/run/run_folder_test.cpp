@@ -4,7 +4,7 @@
 #include <maskwright/core/error.h>
 #include <maskwright/tests/support/files.h>
 #include <maskwright/train/run/checkpoint_writer.h>
-#include <maskwright/train/run/metrics_log.h>
+#include <maskwright/train/run/log/metrics_log.h>
 #include <maskwright/train/run/run_state.h>
 
 namespace maskwright {

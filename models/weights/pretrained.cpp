@@ -8,9 +8,9 @@
 #include <maskwright/core/hub/hub.h>
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/core/log.h>
-#include <maskwright/models/class_rows.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/recorder.h>
+#include <maskwright/models/weights/class_rows.h>
 #include <maskwright/models/widths.h>
 
 namespace maskwright {

@@ -3,7 +3,7 @@
 
 #include <maskwright/core/task.h>
 #include <maskwright/core/unicode/forms.h>
-#include <maskwright/models/class_rows.h>
+#include <maskwright/models/weights/class_rows.h>
 
 namespace maskwright {
 namespace {

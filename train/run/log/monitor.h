@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
-#include <maskwright/train/run/metrics_log.h>
+#include <maskwright/train/run/log/metrics_log.h>
+#include <maskwright/train/run/log/progress_bar.h>
 #include <maskwright/train/run/plan.h>
-#include <maskwright/train/run/progress_bar.h>
 
 namespace maskwright {
 

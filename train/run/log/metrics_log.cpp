@@ -7,7 +7,7 @@
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/log.h>
-#include <maskwright/train/run/metrics_log.h>
+#include <maskwright/train/run/log/metrics_log.h>
 
 namespace maskwright {
 namespace fs = std::filesystem;

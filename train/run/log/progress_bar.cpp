@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include <maskwright/core/log.h>
-#include <maskwright/train/run/progress_bar.h>
+#include <maskwright/train/run/log/progress_bar.h>
 
 namespace maskwright {
 namespace {

@@ -1,5 +1,5 @@
-#include <maskwright/models/freeze.h>
 #include <maskwright/models/layers/batch_norm.h>
+#include <maskwright/models/weights/freeze.h>
 
 namespace maskwright {
 

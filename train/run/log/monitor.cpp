@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include <maskwright/core/log.h>
-#include <maskwright/train/run/monitor.h>
+#include <maskwright/train/run/log/monitor.h>
 
 namespace maskwright {
 namespace {
