@@ -140,7 +140,9 @@ std::string ImageFinder::search_stem(const std::string& stem) const {
 std::string ImageFinder::search(const std::string& name) const {
   for (const std::string& folder : folders_) {
     std::string direct = name.starts_with('/') ? name : folder + name;
-    if (is_file(direct)) return direct;
+    const std::string stack = direct.substr(0, direct.rfind('#'));  // As in stack.tif#3.
+    if (is_file(direct) || (extension_of(stack).starts_with(".tif") && is_file(stack)))
+      return direct;
   }
   for (const std::string& path : {name, path_of_url(name)}) {
     std::string found = is_image_name(path)

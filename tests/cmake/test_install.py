@@ -92,7 +92,7 @@ def depends_on_cuda(root, source):
     while waiting:
         seen.add(file := waiting.pop())
         waiting |= {root / header for header in included_by(file)} - seen
-    return any("MASKWRIGHT_CUDA" in file.read_text() for file in seen)
+    return any(re.search("MASKWRIGHT_(CUDA|NCCL)", file.read_text()) for file in seen)
 
 
 def objects_alike_without_cuda(run, root, build):

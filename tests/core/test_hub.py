@@ -143,7 +143,7 @@ def test_a_server_without_ranges_sends_it_all_again(fetch, hub, weights, tmp_pat
 
 def test_a_failed_download_says_why_and_leaves_nothing(fetch, hub, weights, tmp_path):
     fetch(HF_HUB_OFFLINE="1", expect="HF_HUB_OFFLINE forbids")
-    fetch("imagnet", expect="must be imagenet, none, a file or a hub name")
+    fetch("imagnet", expect="must be imagenet, coco, none, a file or a hub name")
     assert not hub.requests
     fetch("owner/typo", expect="answers 404")
 

@@ -40,8 +40,8 @@ def checkpoint(request, maskwright, tmp_path_factory):
     return run / "last.safetensors"
 
 
-def mean_iou(maskwright, model, folder):
-    maskwright("evaluate", "-m", model, "--json", folder / "scores.json")
+def mean_iou(maskwright, model, folder, *more):
+    maskwright("evaluate", "-m", model, "--json", folder / "scores.json", *more)
     return json.loads((folder / "scores.json").read_text())["mean_iou"]
 
 
@@ -81,4 +81,5 @@ def test_fewer_bits_score_the_same(maskwright, checkpoint, tmp_path, data_type, 
     maskwright("export", "-m", checkpoint, "-o", file, *flags)
     load_checked(file)
     expected = mean_iou(maskwright, checkpoint, tmp_path)
-    assert mean_iou(maskwright, file, tmp_path) == pytest.approx(expected, abs=0.005)
+    found = mean_iou(maskwright, file, tmp_path, "-e", checkpoint.parent / "spec.yaml")
+    assert found == pytest.approx(expected, abs=0.005)
