@@ -56,7 +56,9 @@ class Recipe : public TaskRecipe {
             .color_jitter = 0.2,
             .copy_paste = 0,
             .freeze = true,
-            .length = preset_length(spec)};
+            .length = preset_length(spec),
+            // Under ten minutes on two cores.
+            .most_cpu_steps = spec.model.preset == Preset::kFast ? 600 : 1000};
   }
 
   void apply_preset(Spec& spec, std::optional<bool> gpu) const override {

@@ -25,7 +25,6 @@ constexpr double kGpuBytesPerPixel = 2500;  // A generous guess, with all of Res
 constexpr double kSamplesFactor = 300;
 constexpr double kSamplesPower = 0.82;
 constexpr double kMinSamples = 8000;
-constexpr int64_t kMaxCpuSteps = 1000;
 constexpr double kScratchLengthFactor = 3;  // Without pretrained weights.
 constexpr double kScratchAdamFactor = 4;
 
@@ -86,14 +85,14 @@ int batch_size_for(const Spec& spec, const Machine& machine) {
 }
 
 int64_t steps_for(const Spec& spec, const Dataset& set, const Machine& machine, double batch,
-                  double length) {
+                  const TaskRecipe::Numbers& recipe) {
   const double epoch = steps_per_epoch(spec, set, machine.ranks);
   if (spec.train.epochs) return std::max<int64_t>(1, std::llround(*spec.train.epochs * epoch));
   double samples = std::max(kMinSamples, kSamplesFactor * std::pow(epoch * batch, kSamplesPower));
   if (spec.model.pretrained == "none") samples *= kScratchLengthFactor;
-  samples *= length;
+  samples *= recipe.length;
   const int64_t steps = 100 * std::max<int64_t>(1, std::llround(samples / batch / 100));
-  return machine.gpu ? steps : std::min(steps, kMaxCpuSteps);
+  return machine.gpu ? steps : std::min(steps, recipe.most_cpu_steps);
 }
 
 void choose_optimizer(TrainSpec& train, const TaskRecipe::Numbers& recipe, double batch,
@@ -153,7 +152,7 @@ Spec fill_autos(Spec spec, const Dataset& train_set, const Machine& machine) {
   TrainSpec& train = spec.train;
   choose(train.batch_size, batch_size_for(spec, machine));
   const double batch = static_cast<double>(*train.batch_size) * machine.ranks * train.accumulate;
-  if (!train.steps) train.steps = steps_for(spec, train_set, machine, batch, recipe.length);
+  if (!train.steps) train.steps = steps_for(spec, train_set, machine, batch, recipe);
   if (pretrained && spec.model.backbone.starts_with("dinov2"))
     choose(train.layer_decay, kLayerDecay);
   choose_optimizer(train, recipe, batch, pretrained);

@@ -29,6 +29,7 @@ class TaskRecipe {
     double copy_paste;
     bool freeze;        // Pretrained BatchNorm, stem and first stage.
     double length = 1;  // A factor on the number of steps.
+    int64_t most_cpu_steps = 1000;
   };
   [[nodiscard]] virtual Numbers numbers(const Spec& spec) const = 0;
 
