@@ -4,8 +4,8 @@
     bench/accuracy.py --data A B --variant old 'old/bin/maskwright train' \\
         --variant fast 'maskwright train model.preset=fast' --seeds 3
 
-A data folder holds images/, train.json and val.json. `seconds` is the whole command's time, and means
-something only with --jobs 1. The figures are those of the last weights.
+A data folder holds images/, train.json and val.json. `seconds` is the whole command's time, and
+means something only with --jobs 1. The figures are those of the last weights.
 """
 
 import argparse

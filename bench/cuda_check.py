@@ -1,4 +1,4 @@
-"""Runs exported files in ONNX Runtime's CUDA provider, and tells where each node ran and in what type.
+"""Runs exported files in ONNX Runtime's CUDA provider, and tells where their nodes ran.
 
     pip install onnxruntime-gpu
     python bench/cuda_check.py MODEL.onnx...

@@ -3,8 +3,8 @@
     pip install tensorrt-rtx
     python bench/tensorrt_check.py MODEL.onnx...
 
-It has no kernel for NMS, so export Mask R-CNN with --graph static. The batch size is left free from 1
-to 4, as DeepStream leaves it. No engine is run.
+It has no kernel for NMS, so export Mask R-CNN with --graph static. The batch size is left free
+from 1 to 4, as DeepStream leaves it. No engine is run.
 """
 
 import sys

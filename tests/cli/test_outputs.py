@@ -122,7 +122,8 @@ def test_masks_that_are_not_the_models_data_are_kept_too(maskwright, home):
     "command",
     [
         "inference -m qat.safetensors -i images/val -o predictions/pruned --annotations",
-        f"inference {UNET} -i images/val -o predictions/unet --annotations 'data.image_size=[96,96]'",
+        f"inference {UNET} -i images/val -o predictions/unet --annotations "
+        "'data.image_size=[96,96]'",
         f"export {DETECTOR} -o export/model.onnx --gen_ds_config",
         f"export {DETECTOR} -o export/int8.onnx --data_type int8",
         "dataset_convert -i images -a val.json -o shards",
