@@ -46,8 +46,8 @@ def measure(run: Run, shape: list[int], ids: list[int], data: Path) -> tuple[flo
         w, h = round(photo.width * scale), round(photo.height * scale)
         image = np.zeros((1, height, width, 3), np.uint8)
         whole = (0, 0, *photo.size)
-        image[0, :h, :w] = photo.transform(
-            (w, h), Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR
+        image[0, :h, :w] = np.asarray(
+            photo.transform((w, h), Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR)
         )
         start = time.perf_counter()
         outputs = run(image)

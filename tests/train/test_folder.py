@@ -186,10 +186,8 @@ def test_a_second_folder_of_labels_leaves_the_split_and_no_label_is_replaced(
         old = {name[5:] for name in grown if name.startswith("day1/")}
         assert old == set(held) or (run == "fresh" and old > set(held))
 
-    for verb in (["prune", "--keep=0.9"], ["export"]):
-        done = maskwright(
-            *verb, "-m", "tuned", "-o", "data/day1/000-0.json", cwd=tmp_path, status=2
-        )
+    for verb in (["prune", "--keep=0.9", "-o"], ["export", "-o", "a.onnx", "--cal_json_file"]):
+        done = maskwright(*verb, "data/day1/000-0.json", "-m", "tuned", cwd=tmp_path, status=2)
         assert "cannot also be an output" in done.stderr
 
 
