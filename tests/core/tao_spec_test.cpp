@@ -168,7 +168,7 @@ TEST_CASE_METHOD(TaoFiles, "TAO spec: damaged text is refused, or gives a valid 
   }
 }
 
-TEST_CASE_METHOD(TaoFiles, "TAO spec: real specs load and leave nothing to auto") {
+TEST_CASE_METHOD(TaoFiles, "TAO spec: real specs load and leave nothing to auto", "[shared]") {
   const auto specs = testing::shared("tao/specs");
   if (!specs) return;
   int count = 0;
