@@ -58,11 +58,8 @@ void describe_export(CLI::App& app) {
   const auto flags = std::make_shared<Flags>();
   ExportOptions& options = flags->options;
   app.description("Writes a checkpoint as one ONNX file for TensorRT, DeepStream or ONNX Runtime.");
-  app.add_option("-m,--model", flags->model.path, "A checkpoint or a run's folder")->required();
-  app.add_option("-e,--spec", flags->model.options.spec,
-                 "A spec, for its data and the keys that need no training");
-  app.add_option("overrides", flags->model.options.overrides,
-                 "key=value, such as model.detection.score_threshold=0.3");
+  add_model_options(app, flags->model);
+  app.get_option("--model")->description("A checkpoint or a run's folder");
   app.add_option("-o,--output", options.output, "FILE.onnx")->required();
   app.add_option("--data_type", flags->data_type, "The precision of the layers")
       ->transform(CLI::IsMember(kDataTypes, CLI::ignore_case))

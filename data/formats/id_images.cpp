@@ -25,10 +25,9 @@ struct Pair {
 std::vector<Pair> split_pages(const std::vector<Pair>& pairs, Faults& faults) {
   std::vector<Pair> split;
   for (const Pair& pair : pairs) {
-    ImageRecord image{.bytes = {pair.image}};
     const bool tiff = pair.masks.size() == 1 && extension_of(pair.masks[0]).starts_with(".tif");
-    if (tiff) image.mask_file = pair.masks[0];
-    const int pages = tiff ? pages_of_pair(image, faults) : 0;
+    const int pages =
+        tiff ? pages_of_pair({.bytes = {pair.image}, .mask_file = pair.masks[0]}, faults) : 0;
     if (pages == 0) split.push_back(pair);
     for (int page = 1; page <= pages; ++page)
       split.push_back({page_name(pair.image, page), pair.masks, page});

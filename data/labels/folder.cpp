@@ -73,8 +73,9 @@ void walk_folders(const fs::path& root, const std::function<bool(const Folder&)>
     std::error_code ignored;
     if (!seen.insert(fs::canonical(path, ignored)).second) continue;
     Folder folder = list_folder(path);
+    if (path != root && is_run(folder)) continue;
     drop_own_files(folder, path == root);
-    if ((path != root && is_run(folder)) || !visit(folder)) continue;
+    if (!visit(folder)) continue;
     for (auto name = folder.folders.rbegin(); name != folder.folders.rend(); ++name) {
       waiting.push_back(path / *name);
     }

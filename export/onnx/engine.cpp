@@ -58,10 +58,12 @@ Command trtexec(const std::string& program, const OnnxModel& model, const Export
                                    shape("max", options.batch_size)});
   }
   if (options.data_type == DataType::kFp32) return command;
-  if (!strongly_typed && options.data_type == DataType::kInt8) command.emplace_back("--int8");
   if (strongly_typed) {
     command.emplace_back("--stronglyTyped");
-  } else if (!model.float_nodes.empty()) {
+    return command;
+  }
+  if (options.data_type == DataType::kInt8) command.emplace_back("--int8");
+  if (!model.float_nodes.empty()) {
     command.insert(command.end(), {"--fp16", "--precisionConstraints=obey",
                                    fmt::format("--layerPrecisions={}:fp32",
                                                fmt::join(model.float_nodes, ":fp32,"))});

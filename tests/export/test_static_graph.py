@@ -57,6 +57,7 @@ def test_every_shape_follows_from_the_batch_size(files, data_type):
 def test_an_image_gives_the_same_in_any_batch(files, images):
     model = onnx.load(files["fp32"])
     whole = run_onnx(model, {"image": images})
+    assert (whole["scores"][:5, 0] > 0.5).all()
     assert np.median(whole["scores"][:, 0]) > 0.5
     for name, part in run_onnx(model, {"image": images[3:]}).items():
         np.testing.assert_allclose(part, whole[name][3:], atol=1e-3)
