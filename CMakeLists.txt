@@ -39,14 +39,23 @@ set(data_parts hub unicode data eval run task_data)
 maskwright_part(kernels FOLDERS core/ops/kernels USES core)
 target_compile_options(maskwright_kernels PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda>)
+# Its instructions exist on Hopper alone, whatever cards the rest is compiled for.
+maskwright_part(hopper FOLDERS core/ops/kernels/hopper USES kernels)
+target_sources(maskwright_hopper PRIVATE core/ops/kernels/hopper/convolution.h)  # Never empty.
+set_target_properties(maskwright_hopper PROPERTIES CUDA_ARCHITECTURES OFF LINKER_LANGUAGE CXX)
+target_compile_options(maskwright_hopper PRIVATE
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a>)
 maskwright_part(ops LIBTORCH FOLDERS core/ops core/ops/detection core/ops/graph core/ops/maps
-  USES kernels)
+  USES hopper)
 maskwright_part(losses LIBTORCH FOLDERS losses USES ops)
 maskwright_part(models LIBTORCH FOLDERS models models/* USES losses onnx hub unicode)
 maskwright_part(export LIBTORCH FOLDERS export export/* USES models eval)
 maskwright_part(train LIBTORCH FOLDERS train USES export run)
 maskwright_part(task_models LIBTORCH FOLDERS tasks/* ONLY export model objective packing USES train)
 set(tensor_parts kernels ops losses models export train task_models)
+if(MASKWRIGHT_CUDA)
+  list(APPEND tensor_parts hopper)
+endif()
 foreach(parts runtime_parts data_parts tensor_parts)
   list(TRANSFORM ${parts} PREPEND maskwright_)
 endforeach()

@@ -117,7 +117,7 @@ function(maskwright_part name)
   elseif(name STREQUAL core)
     target_precompile_headers(${target} PRIVATE <fmt/format.h> <nlohmann/json.hpp> <opencv2/core.hpp>
       <filesystem> <fstream> <future> <span>)
-  elseif(NOT name STREQUAL kernels)
+  elseif(NOT name MATCHES "^(kernels|hopper)$")
     target_precompile_headers(${target} REUSE_FROM maskwright_core)
   endif()
 endfunction()

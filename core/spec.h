@@ -16,7 +16,7 @@ namespace maskwright {
 enum class TaskKind { kMaskRcnn, kUnet };
 
 /// kAuto is bf16 on GPUs that have it, fp16 with loss scaling on older ones, fp32 on the CPU.
-enum class Precision { kAuto, kFp32, kBf16, kFp16 };
+enum class Precision { kAuto, kFp32, kBf16, kFp16, kFp8 };
 
 struct Spec {
   TaskKind task = TaskKind::kMaskRcnn;

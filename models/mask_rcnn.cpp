@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <span>
 
 #include <maskwright/core/ops/detection/windows.h>
 #include <maskwright/core/ops/roi_align.h>
@@ -7,11 +8,36 @@
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/mask_rcnn.h>
 #include <maskwright/models/neck.h>
+#include <maskwright/models/rcnn/filled_slots.h>
 #include <maskwright/models/rcnn/heads.h>
 #include <maskwright/models/rcnn/pool_boxes.h>
 #include <maskwright/models/rcnn/rpn.h>
 
 namespace maskwright {
+namespace {
+
+using NamedHead = std::pair<std::string, std::shared_ptr<RoiHead>>;
+
+void add_outputs(const MaskRcnn& model, const NamedHead& named, Tensors own, Tensors& all) {
+  const auto& [name, head] = named;
+  const bool mends = head->stage() == RoiHead::Stage::kMasks;
+  for (const char* key : {"masks", "scores"}) {
+    if (mends && own.contains(key)) all.erase(key);
+  }
+  for (const auto& [key, output] : own) {
+    if (head != model.box_head && head->stage() == RoiHead::Stage::kProposals) {
+      refuse(
+          "{} predicts `{}` for proposals, which are not kept; make it a head of objects, or let "
+          "`conclude` give nothing",
+          name, key);
+    }
+    if (all.contains(key) || (key == "masks" && head != model.mask_head && !mends))
+      refuse("{} predicts `{}`, but that name is taken", name, key);
+  }
+  all.merge(own);
+}
+
+}  // namespace
 
 MaskRcnn::MaskRcnn(const Spec& given, const Classes& classes)
     : Model(given, classes),
@@ -48,36 +74,33 @@ Tensors MaskRcnn::predict(const Tensor& images) {
   Rois rois{.boxes = proposals.boxes,
             .scores = proposals.scores,
             .input_size = {images.size(1), images.size(2)}};
-  Tensors all;
-  std::map<int, Tensor> by_size;  // Heads of one size share what is pooled, until the boxes change.
-  for (const auto& [name, head] : heads) {
-    const int size = head->pool_size();
-    const Tensor boxes = rois.boxes;
-    const Tensor map = head->own_map(pixels, levels[0]);
-    if (!map.defined() && !by_size.contains(size))
-      by_size[size] = blocks::roi_align(levels, boxes, pooling(size));
-    const Tensor pooled =
-        map.defined() ? blocks::roi_align({map}, boxes, pooling(size, map, pixels)) : by_size[size];
-    Tensors own = head->conclude(head->forward(pooled, rois), rois);
-    if (!rois.boxes.is_same(boxes)) by_size.clear();
-    const bool mends = head->stage() == RoiHead::Stage::kMasks;
-    if (own.contains("masks")) rois.masks = own["masks"];
-    for (const char* key : {"masks", "scores"}) {
-      if (mends && own.contains(key)) all.erase(key);
+  std::map<const RoiHead*, Tensor> maps;
+  for (const auto& [name, head] : heads) maps[head.get()] = head->own_map(pixels, levels[0]);
+
+  const auto run = [&](std::span<const NamedHead> some, Rois& slots, Tensors all) {
+    std::map<int, Tensor> by_size;  // Heads of one size share what is pooled, until boxes change.
+    for (const auto& [name, head] : some) {
+      const int size = head->pool_size();
+      const Tensor boxes = slots.boxes;
+      const Tensor& map = maps.at(head.get());
+      if (!map.defined() && !by_size.contains(size))
+        by_size[size] = blocks::roi_align(levels, boxes, pooling(size));
+      const Tensor pooled = map.defined()
+                                ? blocks::roi_align({map}, boxes, pooling(size, map, pixels))
+                                : by_size[size];
+      Tensors own = head->conclude(head->forward(pooled, slots), slots);
+      if (!slots.boxes.is_same(boxes)) by_size.clear();
+      if (own.contains("masks")) slots.masks = own["masks"];
+      add_outputs(*this, {name, head}, std::move(own), all);
     }
-    for (const auto& [key, output] : own) {
-      if (head != box_head && head->stage() == RoiHead::Stage::kProposals) {
-        refuse(
-            "{} predicts `{}` for proposals, which are not kept; make it a head of objects, or let "
-            "`conclude` give nothing",
-            name, key);
-      }
-      if (all.contains(key) || (key == "masks" && head != mask_head && !mends))
-        refuse("{} predicts `{}`, but that name is taken", name, key);
-    }
-    all.merge(own);
-  }
-  return all;
+    return all;
+  };
+  const auto later = std::ranges::find(heads, box_head, &NamedHead::second) + 1;
+  const Tensors found = run({heads.begin(), later}, rois, {});
+  if (later == heads.end()) return found;
+  return on_filled_slots(rois, found, [&](Rois slots, Tensors so_far) {
+    return run({later, heads.end()}, slots, std::move(so_far));
+  });
 }
 
 bool MaskRcnn::is_class_tensor(const std::string& name) const {

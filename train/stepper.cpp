@@ -3,6 +3,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/models/task_model.h>
+#include <maskwright/train/precision.h>
 #include <maskwright/train/stepper.h>
 
 namespace maskwright {
@@ -14,6 +15,8 @@ constexpr int64_t kStepsWorthTuning = 20000;
 Execution training_execution(const Model& model, Group* group) {
   Execution execution = execution_for(model.spec, model.device());
   execution.accumulate_in_place = true;
+  execution.fp8 = model.spec.precision == Precision::kFp8;
+  check_precision(model.spec, model.device());
   if (group != nullptr) {
     execution.sync_bn = model.spec.train.sync_bn;
     execution.all_reduce = [group](const Tensor& tensor) { group->sum(tensor); };

@@ -17,6 +17,7 @@
 #include <maskwright/core/ops/settings.h>
 #include <maskwright/models/recorder.h>
 #include <maskwright/train/loop.h>
+#include <maskwright/train/precision.h>
 #include <maskwright/train/run/checkpoint_writer.h>
 #include <maskwright/train/snapshot.h>
 #include <maskwright/train/train.h>
@@ -184,6 +185,7 @@ TrainResult train_rank(const Spec& spec, const TrainOptions& options, const Rank
     at::set_num_threads(std::max(1, at::get_num_threads() / ranks.local_size));
   }
   const at::Device device = open_rank_device(spec.device, ranks);
+  check_precision(spec, device);
   Group group(ranks, device, spec.train.peer_timeout);
   const RunFolder folder{options.run_dir};
   std::optional<FolderLock> lock;

@@ -12,6 +12,7 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
+#include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/settings.h>
 
 namespace maskwright {
@@ -20,10 +21,6 @@ namespace {
 #ifdef MASKWRIGHT_CUDA
 
 int gpu_count() { return c10::cuda::device_count(); }
-
-bool has_bf16(at::Device device) {
-  return at::cuda::getDeviceProperties(device.index())->major >= 8;
-}
 
 at::Device open_gpu(int index) {
   const at::Device device(
@@ -66,7 +63,6 @@ class PinnedPool {
 #else
 
 int gpu_count() { return 0; }
-bool has_bf16(at::Device /*device*/) { return false; }
 at::Device open_gpu(int /*index*/) { return at::kCPU; }
 
 #endif
@@ -103,7 +99,9 @@ Execution execution_for(const Spec& spec, at::Device device) {
   if (device.is_cpu() || spec.precision == Precision::kFp32) return result;
   // Stock layers do not take 16-bit maps with their fp32 weights.
   if (!spec.train.exportable && spec.precision == Precision::kAuto) return result;
-  result.dtype = spec.precision != Precision::kFp16 && has_bf16(device) ? at::kBFloat16 : at::kHalf;
+  result.dtype = spec.precision != Precision::kFp16 && gpu_has(device, GpuFeature::kBf16)
+                     ? at::kBFloat16
+                     : at::kHalf;
   if (spec.precision != Precision::kFp16 && result.dtype == at::kHalf) {
     static std::once_flag said;
     std::call_once(said, [&] {

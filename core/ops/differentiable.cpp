@@ -11,8 +11,13 @@ using torch::autograd::AutogradContext;
 
 struct Recipe : torch::CustomClassHolder {
   Backward backward;
+  std::shared_ptr<Gate> gate;
   std::vector<size_t> tracked;  // The inputs that autograd was given.
 };
+
+c10::intrusive_ptr<Recipe> recipe_in(AutogradContext& context) {
+  return c10::static_intrusive_pointer_cast<Recipe>(context.saved_data["recipe"].toCapsule());
+}
 
 struct MaskwrightOp : torch::autograd::Function<MaskwrightOp> {
   static TensorVector forward(AutogradContext* context, at::TensorList /*inputs*/,
@@ -21,8 +26,7 @@ struct MaskwrightOp : torch::autograd::Function<MaskwrightOp> {
   }
 
   static TensorVector backward(AutogradContext* context, const TensorVector& gradients) {
-    const auto recipe =
-        c10::static_intrusive_pointer_cast<Recipe>(context->saved_data["recipe"].toCapsule());
+    const auto recipe = recipe_in(*context);
     const TensorVector all = recipe->backward(context->get_saved_variables(), gradients);
     TensorVector results;
     for (const size_t input : recipe->tracked) results.push_back(all.at(input));
@@ -43,12 +47,19 @@ Tensor in_place_gradient(const Tensor& parameter) {
   return allowed ? parameter.grad() : Tensor();
 }
 
-TensorVector differentiable(const TensorVector& inputs, const Forward& forward, Backward backward) {
+std::shared_ptr<Gate> gate_of(const Tensor& x) {
+  auto* node = dynamic_cast<torch::autograd::CppNode<MaskwrightOp>*>(x.grad_fn().get());
+  return node != nullptr && x.output_nr() == 0 ? recipe_in(node->ctx_)->gate : nullptr;
+}
+
+TensorVector differentiable(const TensorVector& inputs, const Forward& forward, Backward backward,
+                            std::shared_ptr<Gate> gate) {
   TensorVector saved;
   if (std::none_of(inputs.begin(), inputs.end(), needs_gradient)) return forward(saved);
 
   const auto recipe = c10::make_intrusive<Recipe>();
   recipe->backward = std::move(backward);
+  recipe->gate = std::move(gate);
   TensorVector tracked;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!needs_gradient(inputs[i])) continue;

@@ -17,8 +17,20 @@ using Forward = std::function<TensorVector(TensorVector& saved)>;
 using Backward =
     std::function<TensorVector(const TensorVector& saved, const TensorVector& gradients)>;
 
+/// Lets the reader of a ReLU's output take its gradient through that ReLU, in the kernel that makes
+/// it. Doing so twice changes nothing, so the ReLU's own node skips the work only if this very
+/// tensor reaches it, with nothing added.
+struct Gate {
+  Tensor passed;
+};
+
 /// Makes one autograd node of a pair of functions. Inputs may be undefined.
-TensorVector differentiable(const TensorVector& inputs, const Forward& forward, Backward backward);
+/// gate: if the first output comes from a ReLU.
+TensorVector differentiable(const TensorVector& inputs, const Forward& forward, Backward backward,
+                            std::shared_ptr<Gate> gate = {});
+
+/// That of the node whose first output `x` is, or null.
+[[nodiscard]] std::shared_ptr<Gate> gate_of(const Tensor& x);
 
 [[nodiscard]] bool needs_gradient(const Tensor& tensor);
 

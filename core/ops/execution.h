@@ -18,6 +18,7 @@ struct Execution {
   bool sync_bn = false;
   // Sums a tensor over all ranks, in place and in stream order. Empty in a single process.
   std::function<void(const Tensor&)> all_reduce;
+  bool fp8 = false;  // With bf16 on Hopper: the layers that gain most multiply in 8 bits.
 };
 
 [[nodiscard]] const Execution& execution();

@@ -19,7 +19,7 @@ using Words = std::vector<std::string_view>;
 
 // In the order of the enumerators.
 Words words(TaskKind /*tag*/) { return {"mask_rcnn", "unet"}; }
-Words words(Precision /*tag*/) { return {"auto", "fp32", "bf16", "fp16"}; }
+Words words(Precision /*tag*/) { return {"auto", "fp32", "bf16", "fp16", "fp8"}; }
 Words words(Interpolation /*tag*/) { return {"bilinear", "nearest", "bicubic", "area"}; }
 Words words(Fit /*tag*/) { return {"stretch", "pad_center", "pad_corner"}; }
 Words words(Preset /*tag*/) { return {"none", "fast", "balanced", "accurate"}; }

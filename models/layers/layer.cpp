@@ -1,5 +1,6 @@
 #include <torch/utils.h>
 
+#include <maskwright/core/ops/maps/rounding.h>
 #include <maskwright/models/layers/product.h>
 #include <maskwright/models/onnx_shared.h>
 
@@ -10,13 +11,6 @@ using namespace exporting;
 namespace {
 
 constexpr double kRangeMomentum = 0.01;
-
-// Rounds to INT8 steps of `range`; the gradient passes as if it had not.
-Tensor round_to_int8(const Tensor& x, const Tensor& range) {
-  const Tensor step = range.clamp_min(1e-12) / kInt8Steps;
-  const Tensor scaled = (x.to(at::kFloat) / step).clamp(-kInt8Steps - 1, kInt8Steps);
-  return ((scaled + (scaled.round() - scaled).detach()) * step).to(x.scalar_type());
-}
 
 Value zero_points(Builder& b, const Ints& shape) {
   return b.constant(Type::kInt8, shape, std::string(shape.empty() ? 1 : shape[0], 0));
@@ -64,11 +58,11 @@ Tensor Layer::rounded_input(const Tensor& x) {
   if (!input_range.defined()) return x;
   if (is_training()) {
     const torch::NoGradGuard no_gradient;
-    const Tensor largest = x.abs().amax().to(at::kFloat);
+    const Tensor largest = at::linalg_vector_norm(x, INFINITY).to(at::kFloat);
     // The range jumps up and sinks slowly, so that a layer that sees several maps fits them all.
     input_range.copy_(at::maximum(largest, at::lerp(input_range, largest, kRangeMomentum)));
   }
-  return at::where(input_range > 0, round_to_int8(x, input_range), x);
+  return ops::round_to_int8(x, input_range, /*covers=*/is_training());
 }
 
 // Each output has its own range, so BatchNorm's factor can be folded in before or after rounding.
@@ -78,7 +72,9 @@ Tensor Layer::rounded_weight(int64_t output_dim) const {
   for (int64_t dim = 0; dim < weight.dim(); ++dim) {
     if (dim != output_dim) others.push_back(dim);
   }
-  return round_to_int8(weight, weight.detach().abs().amax(others, /*keepdim=*/true));
+  return ops::round_to_int8(
+      weight, at::linalg_vector_norm(weight.detach(), INFINITY, others, /*keepdim=*/true),
+      /*covers=*/true);
 }
 
 Values Product::operands(const OnnxStep& step, const Value& x, const FoldedWeights& weights) const {

@@ -77,11 +77,11 @@ class ObjectFiller : public BatchFiller {
     const cv::Mat canvas = image_view(draft.batch.arrays.at("images"), entry);
     Instances& instances = draft.instances[entry];
     const std::optional<double>& mosaic = spec_.data.augment.mosaic;
-    const bool joins = mosaic > 0 && random.chance(*mosaic);
+    const bool joins = !is_late(draft) && mosaic > 0 && random.chance(*mosaic);
     if (joins) instances = paint_mosaic(draft, picture, random, canvas, cache);
     // No object may be painted and not labelled, so a mosaic that is too full gives way.
     if (!joins || std::ssize(instances) > object_slots_ / (pastes(spec_) ? 2 : 1))
-      instances = paint(picture, random, canvas, {{}, canvas.size()});
+      instances = paint(draft, picture, random, canvas, {{}, canvas.size()});
     if (random.chance(spec_.data.augment.copy_paste.value_or(0))) {
       paste_from_another_image(draft, random, instances, canvas, cache);
     }
@@ -133,10 +133,19 @@ class ObjectFiller : public BatchFiller {
   }
 
  private:
+  /// A run ends on images that are whole and upright, like those that the model will meet.
+  bool is_late(const Draft& draft) const {
+    constexpr double kLateFrom = 0.7;
+    const TrainSpec& train = spec_.train;
+    return train.steps && static_cast<double>(draft.batch.index) >=
+                              kLateFrom * static_cast<double>(*train.steps * train.accumulate);
+  }
+
   /// Writes all of `cell`.
-  Instances paint(const Picture& picture, Random& random, const cv::Mat& canvas,
+  Instances paint(const Draft& draft, const Picture& picture, Random& random, const cv::Mat& canvas,
                   cv::Rect cell) const {
-    const Turn turn = draw_turn(spec_.data.augment, random);
+    Turn turn = draw_turn(spec_.data.augment, random);
+    if (is_late(draft)) turn.quarters = 0;
     const bool turned = turn.quarters > 0 || turn.degrees != 0;
     const bool direct = !turned && cell.size() == canvas.size();
     const cv::Mat upright = direct ? canvas : cv::Mat(turn.upright(cell.size()), canvas.type());
@@ -169,7 +178,8 @@ class ObjectFiller : public BatchFiller {
       const Picture picture = corner == cv::Point()
                                   ? first
                                   : cache.get(draw_donor(draft, random), draft.bucket->images);
-      std::ranges::move(paint(picture, random, canvas, {corner, cross}), std::back_inserter(all));
+      std::ranges::move(paint(draft, picture, random, canvas, {corner, cross}),
+                        std::back_inserter(all));
     }
     return all;
   }

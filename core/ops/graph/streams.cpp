@@ -10,6 +10,7 @@
 #include <map>
 #include <mutex>
 
+#include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/core/ops/kernels/conditional.h>
 #include <maskwright/core/ops/launch.h>
@@ -93,7 +94,7 @@ void side_by_side([[maybe_unused]] at::Device device, const std::function<void()
 }
 
 namespace {
-thread_local bool choices_allowed = true;
+thread_local bool choices_allowed = false;
 }
 
 ChoiceScope::ChoiceScope(bool allowed) : outer_(std::exchange(choices_allowed, allowed)) {}
@@ -101,10 +102,7 @@ ChoiceScope::ChoiceScope(bool allowed) : outer_(std::exchange(choices_allowed, a
 ChoiceScope::~ChoiceScope() { choices_allowed = outer_; }
 
 bool can_choose(at::Device device) {
-#ifdef MASKWRIGHT_CUDA
-  if (device.is_cuda()) return choices_allowed && kernels::has_conditional_nodes();
-#endif
-  return device.is_cpu();
+  return device.is_cpu() || (choices_allowed && gpu_has(device, GpuFeature::kConditionals));
 }
 
 void run_one_of(const Tensor& choice, int count,

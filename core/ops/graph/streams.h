@@ -14,8 +14,8 @@ void side_by_side(at::Device device, const std::function<void()>& aside,
 /// Whether `run_one_of` can be used: on the CPU, and on a GPU in a build with CUDA 13 or later.
 [[nodiscard]] bool can_choose(at::Device device);
 
-/// While it lives, `can_choose` is false for GPUs on this thread unless `allowed`. Outside a graph,
-/// or in one that CUDA refuses, choices would only cost time.
+/// On a GPU `can_choose` is false, but while one of these that allows it lives on this thread.
+/// Outside a graph, or in one that CUDA refuses, choices would only cost time.
 class ChoiceScope {
  public:
   explicit ChoiceScope(bool allowed);

@@ -61,6 +61,54 @@ struct UnfoldGradient {
   }
 };
 
+/// The weights that convolve the gradient: [outputs, taps, inputs] to [inputs, reversed taps,
+/// outputs].
+struct MirrorWeights {
+  int64_t count;  // Weights / kLanes
+  Element element;
+  int outputs, taps, inputs;
+  const void* weight;
+  void* mirrored;
+
+  template <typename T>
+  MASKWRIGHT_INLINE void item(int i) const {
+    const int input = peel(i, inputs);
+    const int tap = peel(i, taps);
+    Lanes values;
+    each_lane([&](int lane) {
+      values[lane] =
+          load<T, 1>(weight, (int64_t{i * kLanes + lane} * taps + tap) * inputs + input)[0];
+    });
+    store<T>(mirrored, (int64_t{input} * taps + taps - 1 - tap) * outputs + int64_t{i} * kLanes,
+             values);
+  }
+};
+
+/// What quantization makes of a map or a weight.
+struct RoundToInt8 {
+  static constexpr float kSteps = 127;
+  static constexpr float kLeastRange = 1e-12F;
+  int64_t count;  // Values / kLanes
+  Element element;
+  int items_per_range;
+  const void* values;
+  const float* ranges;
+  void* rounded;
+
+  template <typename T>
+  MASKWRIGHT_INLINE void item(int i) const {
+    const float range = ranges[i / items_per_range];
+    const float step = fmaxf(range, kLeastRange) / kSteps;
+    Lanes all = load<T>(values, int64_t{i} * kLanes);
+    each_lane([&](int lane) {
+      const float steps = nearbyintf(all[lane] / step);
+      const float held = steps > kSteps ? kSteps : steps < -kSteps - 1 ? -kSteps - 1 : steps;
+      if (range > 0) all[lane] = held * step;
+    });
+    store<T>(rounded, int64_t{i} * kLanes, all);
+  }
+};
+
 /// Unlike fmaxf it keeps NaN, which the optimizer must get to see.
 MASKWRIGHT_INLINE float relu(float x) { return x < 0 ? 0.0F : x; }
 

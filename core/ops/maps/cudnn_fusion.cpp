@@ -6,6 +6,7 @@
 #include <set>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/maps/cudnn_fusion.h>
 
@@ -77,7 +78,7 @@ class Experience {
 Tensor cudnn_rectified(const Tensor& x, const ConvWeights& cast, const ConvGeometry& g,
                        const Tensor& residual) {
   static Experience experience;
-  if (!x.is_cuda() || g.transposed || g.groups != 1) return {};
+  if (!gpu_has(x.device(), GpuFeature::kFusion) || g.transposed || g.groups != 1) return {};
   const auto layer = [&] {
     return fmt::format(
         "{} {} {} {}", x.toString(), fmt::join(x.sizes(), ","), fmt::join(cast.weight.sizes(), ","),

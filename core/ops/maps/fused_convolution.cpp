@@ -5,11 +5,17 @@
 #include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/maps/cudnn_fusion.h>
 #include <maskwright/core/ops/maps/fused_convolution.h>
+#include <maskwright/core/ops/maps/tiled_convolution.h>
 
 namespace maskwright::ops {
 namespace {
 
 using kernels::kLanes;
+
+int experiment() {
+  static const int bits = std::getenv("MW_TILES") ? std::atoi(std::getenv("MW_TILES")) : 25;
+  return bits;
+}
 
 thread_local FoldCache* fold_cache = nullptr;
 
@@ -118,11 +124,15 @@ struct BackwardPass {
   ConvGeometry geometry;
   std::array<bool, kInputs> wanted;
   Tensor weight_gradient, shift_gradient;  // Defined where they are added to in place.
+  std::shared_ptr<Gate> own_gate, input_gate;
+  bool tiled = false;
+  bool fp8 = false;
 
   TensorVector operator()(const TensorVector& saved, const TensorVector& gradients) const {
     const Tensor& x = saved[0];
     const Tensor& cast_weight = saved[1];
-    const Tensor& rectified_output = saved[2];
+    const bool gated = own_gate && std::exchange(own_gate->passed, {}).is_same(gradients[0]);
+    const Tensor rectified_output = gated ? Tensor() : saved[2];
     TensorVector results(kInputs);
 
     Tensor gradient = packed(gradients[0]);
@@ -153,16 +163,26 @@ struct BackwardPass {
           }
         },
         [&] {
-          if (gradients.size() >
-              1) {  // What x's other readers sent is summed by the product itself.
-            results[kX] = packed(gradients[1]);
-            as_matrix(results[kX], x.size(1))
-                .addmm_(as_matrix(gradient, channels), as_matrix(cast_weight, x.size(1)));
-          } else if (wanted[kX]) {
-            results[kX] = product_gradient(gradient, x, cast_weight, geometry, false);
-          }
+          if (!wanted[kX]) return;
+          results[kX] = input_gradient(gradient, x, cast_weight,
+                                       gradients.size() > 1 ? packed(gradients[1]) : Tensor());
         });
     return results;
+  }
+
+  /// so_far: what x's other reader sent, which the product itself adds to.
+  Tensor input_gradient(const Tensor& gradient, const Tensor& x, const Tensor& cast_weight,
+                        const Tensor& so_far) const {
+    if (tiled) {
+      Tensor sum =
+          tiled_input_gradient(gradient, cast_weight, so_far, input_gate ? x : Tensor(), fp8);
+      if (input_gate) input_gate->passed = sum;
+      return sum;
+    }
+    if (!so_far.defined()) return product_gradient(gradient, x, cast_weight, geometry, false);
+    as_matrix(so_far, x.size(1))
+        .addmm_(as_matrix(gradient, gradient.size(1)), as_matrix(cast_weight, x.size(1)));
+    return so_far;
   }
 
   void unfold(const Tensor& folded, TensorVector& results) const {
@@ -216,6 +236,22 @@ Tensor fused_convolve(const Tensor& input, const ConvWeights& weights, const Con
   }
   if (!backward.wanted[kScale]) backward.shift_gradient = in_place_gradient(shift);
 
+  const bool tiles = can_tile(x, weights.weight, geometry);
+  const bool wide = weights.weight.size(2) == 3;
+  backward.fp8 =
+      tiles && execution().fp8 && !weights.norm.weight.defined() && suits_fp8(x, weights.weight);
+  // Only a trainer's own pass: a program could ask for the gradient of a ReLU's output.
+  if (execution().accumulate_in_place) {
+    if (rectify) backward.own_gate = std::make_shared<Gate>();
+    backward.input_gate = gate_of(x);
+  }
+  backward.tiled = tiles && (backward.fp8 || (experiment() & (!backward.input_gate ? 32
+                                                              : wide               ? 16
+                                                                                   : 8)) != 0);
+  const bool tiled = tiles && (backward.fp8 || (experiment() & (wide              ? 4
+                                                                : added.defined() ? 1
+                                                                                  : 2)) != 0);
+
   const auto cast_weights = [&] {
     ConvWeights* cached = fold_cache != nullptr ? fold_cache->find(weights.weight) : nullptr;
     ConvWeights fresh;
@@ -229,11 +265,12 @@ Tensor fused_convolve(const Tensor& input, const ConvWeights& weights, const Con
       inputs,
       [&](TensorVector& saved) {
         const ConvWeights cast = cast_weights();
-        const Tensor y = forward(x, cast, geometry, added, rectify);
+        const Tensor y = tiled ? tiled_forward(x, cast, added, rectify, backward.fp8)
+                               : forward(x, cast, geometry, added, rectify);
         saved = {x, cast.weight, rectify ? y : Tensor()};
         return share ? TensorVector{y, x} : TensorVector{y};
       },
-      backward);
+      backward, backward.own_gate);
   if (share) *shared = outputs[1];
   return outputs[0];
 }
