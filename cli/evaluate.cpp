@@ -5,9 +5,11 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/task.h>
 #include <maskwright/data/reading.h>
+#include <maskwright/eval/at_thresholds.h>
 #include <maskwright/eval/evaluate.h>
 #include <maskwright/eval/report/report.h>
 #include <maskwright/eval/results.h>
+#include <maskwright/runtime/thresholds.h>
 
 namespace maskwright::cli {
 namespace {
@@ -18,6 +20,7 @@ struct Flags {
   std::filesystem::path results;
   std::filesystem::path report;
   bool default_report = false;
+  std::optional<double> threshold;
 };
 
 ReportOptions report_options(const std::filesystem::path& model) {
@@ -61,6 +64,11 @@ void run_evaluate(const Flags& flags) {
            dataset.name, evaluation.seconds,
            static_cast<double>(evaluation.images) / evaluation.seconds);
   fmt::print("{}", format_table(evaluation));
+  if (task<TaskTraits>(spec).finds_objects) {
+    std::vector<double> thresholds = thresholds_of(*predictor);
+    if (flags.threshold) std::ranges::fill(thresholds, *flags.threshold);
+    fmt::print("\n{}", format_table(figures_at(thresholds, evaluation, dataset)));
+  }
   if (!flags.json.empty()) write_figures(flags.json, evaluation);
   if (!flags.results.empty()) write_results(flags.results, evaluation.detections, dataset);
   if (!flags.report.empty()) {
@@ -78,6 +86,9 @@ void describe_evaluate(CLI::App& app) {
   app.add_option("--json", flags->json, "Write the figures here")->type_name("FILE");
   app.add_option("--results", flags->results, "Write the detections here, as COCO results")
       ->type_name("FILE");
+  app.add_option("-t,--threshold", flags->threshold,
+                 "The least score of an object that is counted; by default the model's own")
+      ->check(CLI::Range(0.0, 1.0));
   const CLI::Option* boundary =
       app.add_flag("--boundary")->description("Also score the masks' boundaries");
   CLI::Option* report = app.add_option("--report", flags->report,

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <string>
+#include <vector>
 
 #include <maskwright/core/array.h>
 #include <maskwright/core/category.h>
@@ -37,6 +38,9 @@ class Predictor {
   /// UNet gives:
   ///   labels  uint8 [N, H, W]
   virtual std::future<Arrays> predict(const Array& images) = 0;
+
+  /// For each class, the score threshold that was chosen for these weights; empty if none was.
+  [[nodiscard]] virtual std::vector<double> thresholds() const { return {}; }
 };
 
 }  // namespace maskwright

@@ -9,6 +9,7 @@
 #include <maskwright/core/task.h>
 #include <maskwright/core/text.h>
 #include <maskwright/eval/evaluation.h>
+#include <maskwright/eval/text_table.h>
 
 namespace maskwright {
 namespace {
@@ -17,27 +18,10 @@ std::string percent(double fraction) {
   return fraction < 0 ? "-" : fmt::format("{:.1f}", 100 * fraction);
 }
 
-using Table = std::vector<std::vector<std::string>>;
-
-/// The first column flush left, the others flush right.
-std::string align(const Table& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    text += fmt::format("{:<{}}", row[0], widths[0]);
-    for (size_t i = 1; i < row.size(); ++i) text += fmt::format("  {:>{}}", row[i], widths[i]);
-    text += '\n';
-  }
-  return text;
-}
-
-Table overall_table(const Evaluation& evaluation) {
+TextTable overall_table(const Evaluation& evaluation) {
   const std::vector<std::string>& names = task<TaskTraits>(evaluation).figure_rows;
   const size_t columns = task<TaskTraits>(evaluation).figure_columns;
-  Table rows{{""}};
+  TextTable rows{{""}};
   for (size_t i = 0; i < evaluation.figures.size(); ++i) {
     if (i < columns) rows.front().push_back(evaluation.figures[i].first);
     if (i % columns == 0) rows.push_back({names.at(i / columns)});
@@ -46,8 +30,8 @@ Table overall_table(const Evaluation& evaluation) {
   return rows;
 }
 
-Table class_table(const Evaluation& evaluation) {
-  Table rows{{"class", std::string(task<TaskTraits>(evaluation).unit)}};
+TextTable class_table(const Evaluation& evaluation) {
+  TextTable rows{{"class", std::string(task<TaskTraits>(evaluation).unit)}};
   for (const auto& figure : evaluation.per_class.front().figures) rows[0].push_back(figure.first);
   for (const ClassFigures& one : evaluation.per_class) {
     if (one.figures.front().second < 0) continue;
@@ -57,8 +41,8 @@ Table class_table(const Evaluation& evaluation) {
   return rows;
 }
 
-Table confusion_table(const Evaluation& evaluation) {
-  Table rows{{"truth \\ predicted"}};
+TextTable confusion_table(const Evaluation& evaluation) {
+  TextTable rows{{"truth \\ predicted"}};
   for (int truth = 0; truth < evaluation.confusion.classes; ++truth) {
     rows.front().push_back(printable(evaluation.per_class[truth].category.name));
     rows.push_back({rows.front().back()});

@@ -2,6 +2,7 @@
 #include <torch/utils.h>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/stored_thresholds.h>
 #include <maskwright/core/task.h>
 #include <maskwright/export/export.h>
 #include <maskwright/export/onnx/compare.h>
@@ -137,7 +138,8 @@ void export_model(const Checkpoint& original, const ExportOptions& given) {
                                 .classes = checkpoint.classes,
                                 .batch_size = options.batch_size,
                                 .free_batch = plain || options.graph == GraphKind::kStatic,
-                                .plain = plain};
+                                .plain = plain,
+                                .thresholds = stored_thresholds(checkpoint)};
   Arrays expected;
   const OnnxModel exported =
       lower(capture(*model, samples, options, expected), description, options);

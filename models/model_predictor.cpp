@@ -6,6 +6,7 @@
 #include <maskwright/core/ops/device.h>
 #include <maskwright/core/ops/graph/step_runner.h>
 #include <maskwright/core/ops/maps/fused_convolution.h>
+#include <maskwright/core/stored_thresholds.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/model_predictor.h>
 
@@ -27,8 +28,9 @@ at::Device device_for(const Spec& spec) {
 
 class ModelPredictor : public Predictor {
  public:
-  ModelPredictor(std::shared_ptr<Model> model, int batch_size)
+  ModelPredictor(std::shared_ptr<Model> model, int batch_size, std::vector<double> thresholds)
       : model_(std::move(model)),
+        thresholds_(std::move(thresholds)),
         batch_size_(batch_size),
         device_(device_for(model_->spec)),
         stream_(c10::impl::VirtualGuardImpl(device_.type()).getStream(device_)),
@@ -48,6 +50,7 @@ class ModelPredictor : public Predictor {
   [[nodiscard]] int batch_size() const override { return batch_size_; }
   [[nodiscard]] std::string device() const override { return device_.str(); }
   [[nodiscard]] Allocator allocator() const override { return host_allocator(device_); }
+  [[nodiscard]] std::vector<double> thresholds() const override { return thresholds_; }
 
   std::future<Arrays> predict(const Array& images) override {
     // Another thread would be on the default stream, where there can be no graph.
@@ -57,6 +60,7 @@ class ModelPredictor : public Predictor {
 
  private:
   std::shared_ptr<Model> model_;
+  std::vector<double> thresholds_;
   int batch_size_;
   at::Device device_;
   c10::Stream stream_;
@@ -68,7 +72,8 @@ class ModelPredictor : public Predictor {
 }  // namespace
 
 std::unique_ptr<Predictor> make_predictor(const Checkpoint& checkpoint, int batch_size) {
-  return std::make_unique<ModelPredictor>(load_model(checkpoint), batch_size);
+  return std::make_unique<ModelPredictor>(load_model(checkpoint), batch_size,
+                                          stored_thresholds(checkpoint));
 }
 
 std::unique_ptr<Predictor> make_predictor(const Model& model, int batch_size) {

@@ -18,6 +18,8 @@ struct DrawOptions {
   bool masks = true;
   bool boxes = true;
   bool captions = true;
+  std::vector<int64_t> ids;  // Of each detection, as a tracker gives them: they choose its colour
+                             // and stand in its caption.
 };
 
 /// RGB; the same for a class in every picture. With only one class, each object gets its own.

@@ -132,6 +132,7 @@ class Respecified : public Predictor {
   [[nodiscard]] int batch_size() const override { return inner_->batch_size(); }
   [[nodiscard]] std::string device() const override { return inner_->device(); }
   [[nodiscard]] Allocator allocator() const override { return inner_->allocator(); }
+  [[nodiscard]] std::vector<double> thresholds() const override { return inner_->thresholds(); }
   std::future<Arrays> predict(const Array& images) override { return inner_->predict(images); }
 
  private:

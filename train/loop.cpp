@@ -5,6 +5,7 @@
 
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
+#include <maskwright/core/stored_thresholds.h>
 #include <maskwright/data/loader.h>
 #include <maskwright/train/loop.h>
 #include <maskwright/train/run/schedule.h>
@@ -229,22 +230,24 @@ class Loop {
         if (waits) saver_->finish();
       }
       saved_step_ = state_.step;
-      evaluate();
+      const bool scored = evaluate();
       state_.unscored = false;
       take();
+      if (scored && saver_) store_thresholds(validator_.thresholds(), *snapshot);
     }
     if (saver_) saver_->start(std::move(*snapshot));
     saved_step_ = state_.step;
     if (monitor_ != nullptr) monitor_->resume();
   }
 
-  void evaluate() {
+  /// False if the weights could not be scored.
+  bool evaluate() {
     stepper_.drop_graphs();  // Or evaluating would need its memory on top of a step's.
     const std::optional<Monitor::Values> scored = validator_.score(model_, stepper_.optimizer());
     if (!scored) {
       state_.figures.clear();
       if (!state_.best_score) state_.best_step = state_.step;
-      return;
+      return false;
     }
     if (plan_.val_set) {
       const Monitor::Values& figures = *scored;
@@ -257,9 +260,10 @@ class Loop {
         monitor_->on_evaluation(state_.step, figures, state_.best_step == state_.step);
       }
     }
-    if (monitor_ == nullptr) return;
+    if (monitor_ == nullptr) return true;
     validator_.write_report();
     monitor_->on_predictions(state_.step, [&] { return validator_.draw_predictions(); });
+    return true;
   }
 
   void warn_of_losses() const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include <maskwright/eval/at_thresholds.h>
 #include <maskwright/eval/evaluation.h>
 #include <maskwright/models/model.h>
 #include <maskwright/train/group.h>
@@ -23,6 +24,11 @@ class Validator {
   /// If an image has turned unreadable it warns and gives nothing, as the run must go on.
   std::optional<std::map<std::string, double>> score(const Model& model,
                                                      const Optimizer& optimizer);
+
+  /// The score thresholds that suit the weights of the last `score`. Training images give none.
+  [[nodiscard]] std::vector<double> thresholds() const {
+    return plan_.val_set ? thresholds_to_keep(evaluation_, dataset()) : std::vector<double>();
+  }
 
   /// Writes report.html for the last `score`; a failure only warns.
   void write_report() const;

@@ -11,8 +11,11 @@ constexpr std::string_view kOpening = "written by Maskwright, seal 1: ";
 }  // namespace
 
 std::string seal_for(std::string_view before, std::string_view kind, size_t after) {
-  return fmt::format("{}{} {:08x}", kOpening, kind,
-                     crc32_of(std::to_string(after), crc32_of(before)));
+  return seal_after(crc32_of(before), kind, after);
+}
+
+std::string seal_after(uint32_t checksum, std::string_view kind, size_t after) {
+  return fmt::format("{}{} {:08x}", kOpening, kind, crc32_of(std::to_string(after), checksum));
 }
 
 std::string sealed(std::string before, std::string_view kind, std::string_view after) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,9 @@ namespace maskwright {
 /// The seal for a file that has `before` in front of it and `after` more bytes behind it. Its
 /// length depends on `kind` alone.
 [[nodiscard]] std::string seal_for(std::string_view before, std::string_view kind, size_t after);
+
+/// The same for a file too large for memory, from the `crc32_of` what is in front.
+[[nodiscard]] std::string seal_after(uint32_t checksum, std::string_view kind, size_t after);
 
 /// `before`, its seal, and `after`.
 [[nodiscard]] std::string sealed(std::string before, std::string_view kind, std::string_view after);

@@ -168,7 +168,8 @@ Matching match(const Dataset& dataset, const Detections& detections, size_t imag
     std::ranges::stable_sort(found[i], std::greater(), &Detection::score);
     ImageMatcher matcher(dataset, dataset.images[i], by_mask);
     for (const Detection* detection : found[i]) {
-      const Verdict verdict = matcher.judge(*detection);
+      Verdict verdict = matcher.judge(*detection);
+      verdict.detection = detection - detections.data();
       if (verdict.outcome != Outcome::kIgnored) verdicts[i].push_back(verdict);
     }
   });

@@ -29,6 +29,7 @@ struct Verdict {
   int32_t category = 0;
   int32_t object = -1;  // The index in Dataset::objects of what it found or aimed at.
   Outcome outcome = Outcome::kBackground;
+  size_t detection = 0;  // Its index in what `match` was given.
 };
 
 struct Matching {

@@ -4,6 +4,7 @@
 
 #include <maskwright/core/io/json_writer.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/stored_thresholds.h>
 #include <maskwright/core/task.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/data/image/pixels.h>
@@ -140,7 +141,7 @@ Metadata to_metadata(const Description& description) {
         .end();
   }
   out.end();
-  const auto& [spec, names, batch_size, free_batch, plain] = description;
+  const auto& [spec, names, batch_size, free_batch, plain, thresholds] = description;
   Metadata metadata{
       {"maskwright.version", std::to_string(plain ? kPlainFormatVersion : kFormatVersion)},
       {"maskwright.spec", to_yaml(plain ? without_paths(spec) : spec)},
@@ -149,6 +150,7 @@ Metadata to_metadata(const Description& description) {
       {"maskwright.preprocessing", describe_preprocessing(spec, plain)}};
   if (free_batch) metadata["maskwright.free_batch"] = "true";
   if (plain) metadata["maskwright.postprocessing"] = describe_results(spec);
+  if (!thresholds.empty()) metadata["maskwright.thresholds"] = thresholds_text(thresholds);
   return metadata;
 }
 
@@ -180,6 +182,8 @@ Description from_metadata(const Metadata& metadata, const std::filesystem::path&
   } catch (const json::exception& error) {
     refuse("{}: its metadata is damaged ({}); export it again", file.string(), error.what());
   }
+  if (metadata.contains("maskwright.thresholds"))
+    description.thresholds = parse_thresholds(entry("thresholds"), description.classes.size());
   return description;
 }
 

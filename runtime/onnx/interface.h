@@ -46,6 +46,7 @@ struct Description {
   int batch_size = 1;
   bool free_batch = false;  // It takes any other size too.
   bool plain = false;
+  std::vector<double> thresholds;  // As Predictor::thresholds gives them.
 };
 
 using Metadata = std::map<std::string, std::string>;

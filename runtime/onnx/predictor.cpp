@@ -28,6 +28,7 @@ class OnnxPredictor : public Predictor {
   [[nodiscard]] const Spec& spec() const override { return description_.spec; }
   [[nodiscard]] const Classes& classes() const override { return description_.classes; }
   [[nodiscard]] int batch_size() const override { return description_.batch_size; }
+  [[nodiscard]] std::vector<double> thresholds() const override { return description_.thresholds; }
 
   std::future<Arrays> predict(const Array& images) override {
     const auto [height, width] = spec().data.image_size.value();
