@@ -18,7 +18,7 @@ include(cmake/parts.cmake)
 # These make libmaskwright_runtime.
 maskwright_part(core FOLDERS core core/io core/spec)
 maskwright_part(onnx FOLDERS core/onnx USES core)
-maskwright_part(image FOLDERS data/image USES core)
+maskwright_part(image FOLDERS data/image data/video USES core)
 maskwright_part(masks FOLDERS data/masks USES core)
 maskwright_part(prediction FOLDERS runtime runtime/onnx USES image masks onnx)
 maskwright_part(task_outputs FOLDERS tasks/* ONLY traits outputs USES prediction)
@@ -30,7 +30,7 @@ maskwright_part(unicode FOLDERS core/unicode USES core)
 maskwright_part(data USES image masks unicode
   FOLDERS data data/check data/convert data/formats data/json data/labels data/loading data/semantic data/sets
           data/shards)
-maskwright_part(eval FOLDERS eval eval/report USES data prediction)
+maskwright_part(eval FOLDERS eval eval/answers eval/report USES data prediction)
 maskwright_part(run FOLDERS train/run train/run/log USES eval hub)
 maskwright_part(task_data FOLDERS tasks/* USES run
   ONLY batches data figures fit_anchors limits page presets recipe scoring sizes)

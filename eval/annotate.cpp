@@ -1,5 +1,3 @@
-#include <opencv2/imgproc.hpp>
-
 #include <algorithm>
 
 #include <maskwright/data/ids.h>
@@ -7,53 +5,32 @@
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/eval/annotate.h>
+#include <maskwright/runtime/polygons.h>
 
 namespace maskwright {
 namespace {
 
-std::vector<std::vector<float>> trace(const Rle& mask, const Box& box) {
-  // Contours run through pixel centres. At twice the size they lie a quarter pixel from the edge.
-  constexpr float kZoom = 2;
-  const cv::Rect window(cv::Rect2d(box.x, box.y, box.width, box.height));
-  cv::Mat bitmap;
-  cv::resize(rle_to_bitmap(mask, window), bitmap, {}, kZoom, kZoom, cv::INTER_NEAREST);
-  std::vector<std::vector<cv::Point>> contours;
-  cv::findContours(bitmap, contours, cv::RETR_EXTERNAL, cv::CHAIN_APPROX_SIMPLE);
-
-  std::vector<std::vector<float>> parts;
-  for (const std::vector<cv::Point>& contour : contours) {
-    std::vector<cv::Point> corners;
-    cv::approxPolyDP(contour, corners, 0.9 * kZoom, true);
-    if (corners.size() < 3) continue;
-    std::vector<float>& part = parts.emplace_back();
-    for (const cv::Point corner : corners) {
-      const cv::Point2f point =
-          (cv::Point2f(corner) + cv::Point2f(0.5, 0.5)) / kZoom + cv::Point2f(window.tl());
-      part.insert(part.end(), {point.x, point.y});
-    }
-  }
-  return parts;
-}
-
 void add_mask(const Rle& mask, int category, std::vector<Annotation>& annotations) {
-  constexpr double kFaithful = 0.92;
+  constexpr double kMostWrong = 0.08;
   const Box box = runs_box(mask.counts, mask.height);
   if (box.width == 0) return;
   auto& [object, pool] = annotations.emplace_back();
   object = {.box = box, .area = static_cast<double>(runs_area(mask.counts)), .category = category};
-  object.outline = append_outline(trace(mask, box), pool);
+  object.outline = append_outline(polygons_of(mask), pool);
   const Rle traced = outline_to_rle(object.outline, pool, mask.height, mask.width);
-  if (mask_iou(traced.counts, mask.counts) >= kFaithful) return;
+  const auto wrong = static_cast<double>(runs_area(traced.counts) + runs_area(mask.counts) -
+                                         2 * shared_area(traced.counts, mask.counts));
+  // A few pixels along the edge are a large share of a small object.
+  if (wrong <= std::max(kMostWrong * object.area, (box.width + box.height) / 2)) return;
   pool.clear();
   object.outline = append_outline(mask, pool);
 }
 
 }  // namespace
 
-std::vector<Annotation> annotate(const Prediction& prediction, cv::Size image, double threshold) {
+std::vector<Annotation> annotate(const Prediction& prediction, cv::Size image) {
   std::vector<Annotation> annotations;
   for (const Detection& one : prediction.detections) {
-    if (one.score < threshold) continue;
     if (one.mask.empty()) {
       annotations.push_back({{.box = one.box, .area = one.area, .category = one.category}, {}});
     } else {

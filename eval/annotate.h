@@ -13,10 +13,9 @@ struct Annotation {
   OutlinePool outline;
 };
 
-/// The detections that pass `threshold`; or one object for each class but 0 of UNet's labels. Masks
+/// The detections; or one object for each class but 0 of UNet's labels. Masks
 /// become polygons, which can be corrected by their points, unless holes or thin parts need RLE.
-[[nodiscard]] std::vector<Annotation> annotate(const Prediction& prediction, cv::Size image,
-                                               double threshold);
+[[nodiscard]] std::vector<Annotation> annotate(const Prediction& prediction, cv::Size image);
 
 /// `dataset`, which has images and classes but no objects, with each image's annotations.
 [[nodiscard]] Dataset with_annotations(Dataset dataset,

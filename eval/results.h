@@ -17,6 +17,10 @@ namespace maskwright {
 void write_results(const std::filesystem::path& file, const Detections& detections,
                    const Dataset& dataset, bool file_names = false);
 
+/// One entry of such a file.
+void append_result(std::string& text, const Detection& detection, const ImageRecord& image,
+                   const Classes& classes, bool file_names);
+
 /// Masks are scored too where the results have them. The Evaluation has the figures and curves, but
 /// not the detections.
 [[nodiscard]] Evaluation score_results(const Dataset& truth, const std::filesystem::path& results,

@@ -7,20 +7,17 @@
 #include <maskwright/eval/results.h>
 
 namespace maskwright {
-namespace {
 
-void write_result(JsonWriter& json, const Detection& detection, const Dataset& dataset,
-                  bool file_names) {
-  const ImageRecord& image = dataset.images[detection.image];
+void append_result(std::string& text, const Detection& detection, const ImageRecord& image,
+                   const Classes& classes, bool file_names) {
+  JsonWriter json(text);
   const Box& box = detection.box;
-  json.object()
-      .member("image_id", image.id)
-      .member("category_id", dataset.classes[detection.category].id);
+  json.object().member("image_id", image.id).member("category_id", classes[detection.category].id);
   json.member("bbox", std::array{box.x, box.y, box.width, box.height})
       .member("score", detection.score);
   if (file_names) {
     json.member("file_name", image.name);
-    json.member("category_name", dataset.classes[detection.category].name);
+    json.member("category_name", classes[detection.category].name);
   }
   if (!detection.extras.empty()) {
     json.key("extras").object();
@@ -34,17 +31,15 @@ void write_result(JsonWriter& json, const Detection& detection, const Dataset& d
   json.end();
 }
 
-}  // namespace
-
 void write_results(const std::filesystem::path& file, const Detections& detections,
                    const Dataset& dataset, bool file_names) {
   constexpr size_t kPart = 4096;
   std::vector<std::string> parts((detections.size() + kPart - 1) / kPart);
   parallel_for(parts.size(), [&](size_t part) {
-    JsonWriter json(parts[part]);
     for (size_t i = part * kPart; i < std::min((part + 1) * kPart, detections.size()); ++i) {
       parts[part] += i == 0 ? "\n" : ",\n";
-      write_result(json, detections[i], dataset, file_names);
+      append_result(parts[part], detections[i], dataset.images[detections[i].image],
+                    dataset.classes, file_names);
     }
   });
   std::vector<std::string_view> pieces{"["};

@@ -1,18 +1,16 @@
 #include <glob.h>
 
 #include <algorithm>
-#include <cctype>
 #include <chrono>
-#include <set>
+#include <map>
+#include <mutex>
 
-#include <maskwright/core/io/files.h>
 #include <maskwright/core/log.h>
+#include <maskwright/core/natural_order.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/data/image/pixels.h>
 #include <maskwright/data/reading.h>
-#include <maskwright/eval/annotate.h>
-#include <maskwright/eval/inference_files.h>
-#include <maskwright/eval/results.h>
+#include <maskwright/eval/answers/outputs.h>
 #include <maskwright/eval/run_inference.h>
 #include <maskwright/runtime/predict_images.h>
 
@@ -20,68 +18,57 @@ namespace maskwright {
 namespace fs = std::filesystem;
 namespace {
 
-Classes shown_classes(const Predictor& predictor, const InferenceOptions& options) {
-  Classes classes = predictor.classes();
-  for (size_t k = 0; k < std::min(classes.size(), options.classes.size()); ++k)
-    classes[k] = options.classes[k];
-  return classes;
+using answers::Frame;
+
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::vector<fs::path> files = list_images(folder);
+  if (!files.empty()) return files;
+  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::end(entry); ++entry) {
+    if (entry->path().filename().native().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (has_video_extension(entry->path()) && entry->is_regular_file()) {
+      files.push_back(entry->path());
+    }
+  }
+  return files;
 }
 
-void write_own_files(const InferenceFiles::Image& files, const cv::Mat& pixels,
-                     const Prediction& prediction, const Classes& classes,
-                     const InferenceOptions& options) {
-  if (!files.mask.empty())
-    InferenceFiles::write_mask(files, prediction.labels * options.mask_factor);
-  if (!files.overlay.empty()) {
-    const cv::Mat image = picture_of_pixels(pixels);
-    InferenceFiles::write_overlay(
-        files, prediction.labels.empty()
-                   ? draw_detections(image, prediction.detections, classes, options.draw)
-                   : draw_labels(image, prediction.labels, options.draw));
+/// The frames that the model has in hand. Threads finish them in any order; they leave in their
+/// own.
+class FramesInHand {
+ public:
+  void add(size_t index, Frame frame) {
+    const std::lock_guard lock(mutex_);
+    frames_[index].frame = std::move(frame);
   }
-  if (options.side_files) {
-    write_file(files.side_file,
-               options.side_files->contents(files.unique_name, pixels.size(), prediction));
-  }
-}
 
-/// What is kept of an image once its pictures are written.
-struct Outcome {
-  cv::Size size;  // Empty if it could not be read.
-  Detections detections;
-  std::vector<Annotation> annotations;
+  /// It is the caller's until it is `done`.
+  Frame& at(size_t index) {
+    const std::lock_guard lock(mutex_);
+    return frames_.at(index).frame;
+  }
+
+  void done(size_t index) {
+    const std::lock_guard lock(mutex_);
+    frames_.at(index).done = true;
+  }
+
+  /// The earliest, if it is done.
+  std::optional<Frame> take() {
+    const std::lock_guard lock(mutex_);
+    if (frames_.empty() || !frames_.begin()->second.done) return std::nullopt;
+    return std::move(frames_.extract(frames_.begin()).mapped().frame);
+  }
+
+ private:
+  struct Entry {
+    Frame frame;
+    bool done = false;
+  };
+
+  std::mutex mutex_;
+  std::map<size_t, Entry> frames_;
 };
-
-InferenceSummary write_lists(std::vector<Outcome> outcomes, const InferenceFiles& files,
-                             const Classes& classes, const InferenceOptions& options) {
-  InferenceSummary summary;
-  Dataset dataset{.classes = classes};
-  Detections detections;
-  std::vector<std::vector<Annotation>> annotations;
-  for (size_t i = 0; i < outcomes.size(); ++i) {
-    Outcome& outcome = outcomes[i];
-    if (outcome.size.empty()) {
-      ++summary.unreadable;
-      continue;
-    }
-    for (Detection& detection : outcome.detections) {
-      detection.image = static_cast<int32_t>(summary.images);
-      summary.objects += detection.score >= options.draw.threshold ? 1 : 0;
-      detections.push_back(std::move(detection));
-    }
-    annotations.push_back(std::move(outcome.annotations));
-    dataset.images.push_back({{std::to_string(++summary.images)},
-                              files.images[i].name.generic_string(),
-                              outcome.size.height,
-                              outcome.size.width});
-  }
-  if (summary.images == 0) refuse("none of the {} images could be read", summary.unreadable);
-  if (!files.results.empty()) write_results(files.results, detections, dataset, true);
-  if (!files.index.empty()) files.write_index(dataset);
-  if (!files.annotations.empty())
-    files.write_annotations(with_annotations(std::move(dataset), annotations));
-  return summary;
-}
 
 }  // namespace
 
@@ -92,52 +79,75 @@ std::vector<fs::path> find_images(const fs::path& images) {
     ::glob(images.c_str(), GLOB_BRACE | GLOB_TILDE, nullptr, &found);
     matches.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
     ::globfree(&found);
-    if (matches.empty())
-      refuse("{}: no such image or folder, and as a pattern it matches nothing", images.string());
+    if (matches.empty()) {
+      refuse("{}: no such image, video or folder, and as a pattern it matches nothing",
+             images.string());
+    }
   }
-  std::set<fs::path> files;
+  std::vector<fs::path> files;
   for (const fs::path& match : matches) {
-    for (const fs::path& file : fs::is_directory(match) ? list_images(match) : std::vector{match})
-      files.insert(file);
+    std::ranges::move(fs::is_directory(match) ? files_in(match) : std::vector{match},
+                      std::back_inserter(files));
   }
-  if (files.empty()) refuse("{}: holds no images", images.string());
-  return {files.begin(), files.end()};
+  if (files.empty()) refuse("{}: holds no images or videos", images.string());
+  std::ranges::sort(files, natural_less, &fs::path::native);
+  files.erase(std::unique(files.begin(), files.end()), files.end());
+  return files;
+}
+
+int64_t images_expected(const std::vector<fs::path>& files) {
+  constexpr size_t kEnough = 64;  // More fill any batch, whatever they are.
+  const auto has_frames = [](const fs::path& file) {
+    return has_video_extension(file) || answers::pages_in(file, {}) > 0;
+  };
+  return files.size() < kEnough && std::ranges::any_of(files, has_frames) ? 0 : std::ssize(files);
 }
 
 InferenceSummary run_inference(Predictor& predictor, const InferenceOptions& options) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
-  const InferenceFiles files(predictor.spec(), options);
-  const Classes classes = shown_classes(predictor, options);
-  make_folder(options.output);
-
-  std::vector<Outcome> outcomes(files.images.size());
-  ImageStream stream{.count = outcomes.size(), .keep_images = true};
-  stream.read = [&](size_t i) {
-    try {
-      return read_pixels({.bytes = {files.images[i].file.string()}, .page = files.images[i].page},
-                         predictor.spec());
-    } catch (const InputError& error) {
-      log_warning("{}; it is skipped", error.what());
-      return cv::Mat();
-    }
-  };
-  stream.consume = [&](size_t i, const cv::Mat& image, Prediction prediction) {
-    write_own_files(files.images[i], image, prediction, classes, options);
-    if (!options.annotations.empty())
-      outcomes[i].annotations = annotate(prediction, image.size(), options.draw.threshold);
-    outcomes[i].size = image.size();
-    outcomes[i].detections = std::move(prediction.detections);
-  };
-  stream.name = [&](size_t i) { return files.images[i].name.string(); };
-  if (options.progress) {
-    stream.progress = [&](size_t done) {
-      options.progress(static_cast<int64_t>(done), std::ssize(outcomes));
-    };
+  const Spec& spec = predictor.spec();
+  const std::vector<answers::Input> inputs = answers::inputs_of(options, spec);
+  std::optional<Ffmpeg> ffmpeg;
+  if (std::ranges::any_of(inputs, &answers::Input::video)) {
+    ffmpeg.emplace();
+    if (has_pixel_range(spec))
+      log_warning("video is read as values from 0 to 255, so data.pixel_range must suit those");
   }
+  answers::Outputs outputs(predictor, options, inputs, ffmpeg);
+  answers::Frames frames(inputs, ffmpeg);
+  FramesInHand in_hand;
+  bool stopped = false;
+
+  ImageStream stream{.count = SIZE_MAX};
+  stream.has = [&](size_t i) {
+    std::optional<Frame> frame = frames.next();
+    if (!frame) return false;
+    in_hand.add(i, std::move(*frame));
+    return true;
+  };
+  stream.read = [&](size_t i) {
+    Frame& frame = in_hand.at(i);
+    answers::Frames::read(frame, spec);
+    cv::Mat pixels = frame.pixels;
+    if (pixels.empty()) in_hand.done(i);
+    return pixels;
+  };
+  stream.consume = [&](size_t i, const cv::Mat& /*image*/, Prediction prediction) {
+    Frame& frame = in_hand.at(i);
+    frame.prediction = std::move(prediction);
+    outputs.examine(frame);
+    in_hand.done(i);
+  };
+  stream.progress = [&](size_t done) {
+    while (std::optional<Frame> frame = in_hand.take()) outputs.add(std::move(*frame));
+    if (options.progress) options.progress(static_cast<int64_t>(done), frames.expected());
+  };
+  stream.name = [&](size_t i) { return frames.name_of(i); };
+  stream.stop = [&] { return stopped = stopped || (options.stop && options.stop()); };
   predict_images(predictor, stream);
 
-  InferenceSummary summary = write_lists(std::move(outcomes), files, classes, options);
+  InferenceSummary summary = outputs.finish(stopped);
   summary.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   return summary;
 }

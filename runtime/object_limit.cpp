@@ -21,29 +21,31 @@ void LimitWatch::add(size_t image, const Arrays& outputs, int64_t n) {
       scores->second.as<const float>()[n * scores->second.shape[1] + limit_.value - 1];
   if (last <= 0) return;
   const std::lock_guard lock(mutex_);
-  weakest_[image] = std::max(weakest_[image], last);
+  if (image >= reached_.size()) reached_.resize(image + 1);
+  reached_[image] = true;
+  if (last < score_ || (last == score_ && image > worst_)) return;
+  worst_ = image;
+  score_ = last;
 }
 
 void LimitWatch::log(size_t images, const std::function<std::string(size_t)>& name) const {
   constexpr float kLikely = 0.3F;
-  if (weakest_.empty()) return;
-  const auto [image, score] =
-      *std::ranges::max_element(weakest_, {}, [](const auto& entry) { return entry.second; });
+  if (reached_.empty()) return;
   if (!name) {
     static std::atomic_flag said;
-    if (score < kLikely || said.test_and_set()) return;
+    if (score_ < kLikely || said.test_and_set()) return;
   }
-  const std::string reached =
-      fmt::format("{} of {} reached the limit of {} ({})", weakest_.size(),
-                  count_of(static_cast<int64_t>(images), "image"), limit_.key, limit_.value);
-  const std::string where = name ? " in " + name(image) : "";
-  if (score < kLikely) {
-    log_info("{}; what was cut scores at most {:.2f}{}", reached, score, where);
+  const std::string reached = fmt::format(
+      "{} of {} reached the limit of {} ({})", std::count(reached_.begin(), reached_.end(), true),
+      count_of(static_cast<int64_t>(images), "image"), limit_.key, limit_.value);
+  const std::string where = name ? " in " + name(worst_) : "";
+  if (score_ < kLikely) {
+    log_info("{}; what was cut scores at most {:.2f}{}", reached, score_, where);
   } else {
     log_warning(
         "{}, so objects that score up to {:.2f}{} may be missing; raise that key, before exporting "
         "the model if you do",
-        reached, score, where);
+        reached, score_, where);
   }
 }
 

@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <functional>
-#include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <maskwright/core/array.h>
 #include <maskwright/core/model_spec.h>
@@ -35,7 +35,9 @@ class LimitWatch {
  private:
   ObjectLimit limit_;
   std::mutex mutex_;
-  std::map<size_t, float> weakest_;  // For each such image, the last score that was kept.
+  std::vector<bool> reached_;  // By image.
+  size_t worst_ = 0;           // Of those, the image whose last kept object scores highest,
+  float score_ = 0;            // and that score.
 };
 
 }  // namespace maskwright

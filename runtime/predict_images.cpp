@@ -64,24 +64,32 @@ class Pipeline {
     const size_t ahead =
         spec_.data.tiles.enabled ? std::min<size_t>(threads_, 4) : threads_ + batch_size_;
     std::deque<std::pair<std::shared_ptr<Job>, std::future<void>>> reading;
-    for (size_t index = 0; index < stream_.count; ++index) {
-      while (reading.size() < std::min(ahead, stream_.count - index)) {
+    size_t count = stream_.count;
+    for (size_t next = 0; !is_stopped();) {
+      for (; next < count && reading.size() < ahead; ++next) {
+        if (stream_.has && !stream_.has(next)) {
+          count = next;
+          break;
+        }
         const auto job = std::make_shared<Job>();
-        job->index = index + reading.size();
+        job->index = next;
         reading.emplace_back(job, workers_.submit([this, job] { read(*job); }));
       }
+      if (reading.empty()) break;
       reading.front().second.get();
       const std::shared_ptr<Job> job = std::move(reading.front().first);
       reading.pop_front();
-      for (size_t view = 0; view < job->views.size(); ++view) add({job, view});
+      for (size_t view = 0; view < job->views.size() && !is_stopped(); ++view) add({job, view});
     }
-    while (!filling_.empty()) launch();
+    while (!filling_.empty() && !is_stopped()) launch();
     while (!running_.empty()) collect();
     settle(0);
-    limits_.log(stream_.count, stream_.name);
+    limits_.log(done_, stream_.name);
   }
 
  private:
+  [[nodiscard]] bool is_stopped() const { return stream_.stop && stream_.stop(); }
+
   void read(Job& job) {
     job.image = stream_.read(job.index);
     if (job.image.empty()) {

@@ -26,6 +26,14 @@ struct ImageStream {
 
   /// For the message that images reached a limit on objects; may be empty.
   std::function<std::string(size_t index)> name;
+
+  /// For a stream that may end before `count`: asked of each index in turn, before it is read.
+  /// Called on the calling thread; may be empty.
+  std::function<bool(size_t index)> has;
+
+  /// Once it is true, the images that the model has not begun are dropped. Called on the calling
+  /// thread; may be empty.
+  std::function<bool()> stop;
 };
 
 /// Keeps a model busy: threads read and fit the images ahead of it, and turn its outputs into

@@ -96,7 +96,12 @@ void set_up_unet(const Flags& flags, const Predictor& predictor, InferenceOption
 
 void infer(const Flags& flags) {
   const std::unique_ptr<Predictor> predictor = flags.open_model();
-  InferenceOptions options{.output = flags.results_dir, .masks = {}, .results = {}, .index = {}};
+  InferenceOptions options{.output = flags.results_dir,
+                           .masks = {},
+                           .results = {},
+                           .index = {},
+                           .objects = {},
+                           .counts = {}};
   (flags.is_unet() ? set_up_unet : set_up_mask_rcnn)(flags, *predictor, options);
   const InferenceSummary summary = run_inference(*predictor, options);
   log_info("wrote the results for {} to {}", count_of(summary.images, "image"),

@@ -35,11 +35,11 @@ bool is_copy(const fs::path& file, const fs::path& original) {
   return fs::equivalent(file, original, ignored) || read_file(file) == read_file(original);
 }
 
-}  // namespace
-
-void write_plan(const Plan& plan, const fs::path& folder, OutputGuard& guard) {
+/// The files that are to be written, once all are checked.
+std::vector<const PlannedFile*> files_due(const Plan& plan, const fs::path& folder,
+                                          OutputGuard& guard) {
   guard.check_derived(folder / kList, starting_with(std::string(kHeading)));
-  std::map<std::string, std::string> listed = read_list(folder / kList);
+  const std::map<std::string, std::string> listed = read_list(folder / kList);
   std::set<std::string_view> names;
   std::vector<const PlannedFile*> due;
   for (const PlannedFile& planned : plan) {
@@ -49,8 +49,12 @@ void write_plan(const Plan& plan, const fs::path& folder, OutputGuard& guard) {
              file.string());
     }
     if (planned.text) {
+      const auto entry = listed.find(planned.name);
+      // To empty a YOLO file is to correct it.
+      if (entry != listed.end() && entry->second != checksum_of("") && is_file(file) &&
+          fs::is_empty(file))
+        refuse_to_replace(file);
       guard.check_derived(file, [&](std::string_view contents) {
-        const auto entry = listed.find(planned.name);
         return (entry != listed.end() && entry->second == checksum_of(contents)) ||
                contents == planned.text();
       });
@@ -61,6 +65,20 @@ void write_plan(const Plan& plan, const fs::path& folder, OutputGuard& guard) {
     }
     due.push_back(&planned);
   }
+  return due;
+}
+
+}  // namespace
+
+void check_plan(const Plan& plan, const fs::path& folder, OutputGuard& guard) {
+  files_due(plan, folder, guard);
+}
+
+void write_plan(const Plan& plan, const fs::path& folder, OutputGuard& guard) {
+  const std::vector<const PlannedFile*> due = files_due(plan, folder, guard);
+  std::map<std::string, std::string> listed = read_list(folder / kList);
+  std::set<std::string_view> names;
+  for (const PlannedFile& planned : plan) names.insert(planned.name);
 
   std::vector<std::string> checksums(due.size());
   parallel_for(due.size(), [&](size_t i) {

@@ -11,4 +11,7 @@ namespace maskwright {
 /// conversion wrote it; YOLO's files have no room for a seal, so a hidden file lists checksums.
 void write_plan(const Plan& plan, const std::filesystem::path& folder, OutputGuard& guard);
 
+/// Only the checks.
+void check_plan(const Plan& plan, const std::filesystem::path& folder, OutputGuard& guard);
+
 }  // namespace maskwright

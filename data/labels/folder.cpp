@@ -49,10 +49,12 @@ void drop_own_files(Folder& folder, bool is_root) {
     return is_recognized(folder.path / name, sealed_as(kind));
   };
   const auto first = std::ranges::find_if(folder.files, is_image_name);
-  const bool overlays = first != folder.files.end() && is_ours(*first, "overlay");
+  const auto is_picture = [&](const std::string& name) {
+    return is_ours(name, "overlay") || is_ours(name, "crop");
+  };
+  const bool pictures = first != folder.files.end() && is_picture(*first);
   std::erase_if(folder.files, [&](const std::string& name) {
-    return (overlays && is_ours(name, "overlay")) ||
-           (name == "samples.jpg" && is_ours(name, "samples")) ||
+    return (pictures && is_picture(name)) || (name == "samples.jpg" && is_ours(name, "samples")) ||
            (name == "images.json" && is_ours(name, "index")) ||
            (name == "annotations.json" && !is_root && is_ours(name, "predicted labels"));
   });
