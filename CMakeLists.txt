@@ -24,6 +24,7 @@ maskwright_part(prediction FOLDERS runtime runtime/onnx USES image masks onnx)
 maskwright_part(task_outputs FOLDERS tasks/* ONLY traits outputs USES prediction)
 set(runtime_parts core onnx image masks prediction task_outputs)
 include(cmake/onnxruntime.cmake)
+include(cmake/fonts.cmake)
 
 maskwright_part(hub FOLDERS core/hub USES core)
 maskwright_part(unicode FOLDERS core/unicode USES core)
@@ -33,7 +34,7 @@ maskwright_part(data USES image masks unicode
 maskwright_part(eval FOLDERS eval eval/answers eval/report USES data prediction)
 maskwright_part(run FOLDERS train/run train/run/log USES eval hub)
 maskwright_part(task_data FOLDERS tasks/* USES run
-  ONLY batches data figures fit_anchors limits page presets recipe scoring sizes)
+  ONLY batches data doubts figures fit_anchors limits page presets recipe scenes scoring sizes)
 set(data_parts hub unicode data eval run task_data)
 
 maskwright_part(kernels FOLDERS core/ops/kernels USES core)

@@ -10,6 +10,10 @@ find_package(CURL REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(TIFF REQUIRED)
 find_package(OpenSSL REQUIRED)
+find_package(Freetype REQUIRED)
+find_path(MASKWRIGHT_HARFBUZZ_INCLUDE hb.h PATH_SUFFIXES harfbuzz REQUIRED)
+find_library(MASKWRIGHT_HARFBUZZ harfbuzz REQUIRED)
+find_library(MASKWRIGHT_RAQM raqm REQUIRED)
 find_library(MASKWRIGHT_ISAL isal REQUIRED)
 find_library(MASKWRIGHT_PUGIXML pugixml REQUIRED)
 find_library(MASKWRIGHT_UTF8PROC utf8proc REQUIRED)
@@ -20,4 +24,6 @@ target_link_libraries(maskwright_dependencies INTERFACE
   maskwright::opencv Threads::Threads fmt::fmt spdlog::spdlog yaml-cpp
   nlohmann_json::nlohmann_json simdjson::simdjson protobuf::libprotobuf CURL::libcurl JPEG::JPEG TIFF::TIFF
   OpenSSL::Crypto ${MASKWRIGHT_ISAL} ${MASKWRIGHT_PUGIXML} ${MASKWRIGHT_UTF8PROC} ${CMAKE_DL_LIBS})
+target_link_libraries(maskwright_dependencies INTERFACE
+  ${MASKWRIGHT_RAQM} ${MASKWRIGHT_HARFBUZZ} ${FREETYPE_LIBRARIES})
 target_link_options(maskwright_dependencies INTERFACE LINKER:--as-needed)

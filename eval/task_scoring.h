@@ -11,6 +11,7 @@ namespace maskwright {
 
 namespace report {
 struct Page;
+struct Shape;
 struct Subject;
 }  // namespace report
 
@@ -54,6 +55,10 @@ class TaskScoring {
   [[nodiscard]] virtual std::array<cv::Mat, 2> draw_result(const Evaluation& evaluation,
                                                            const Dataset& dataset, int32_t image,
                                                            const DrawOptions& options) const = 0;
+
+  /// An image's labels, as a page shows them.
+  [[nodiscard]] virtual std::vector<report::Shape> label_shapes(const Dataset& dataset,
+                                                                const ImageRecord& image) const = 0;
 
   /// All of the report but its title.
   [[nodiscard]] virtual report::Page page(const report::Subject& subject) const = 0;

@@ -6,16 +6,26 @@
 #include <functional>
 
 #include <maskwright/core/batch_layout.h>
+#include <maskwright/core/shortened.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/data/image/pixels.h>
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/runtime/draw.h>
 #include <maskwright/runtime/draw_objects.h>
+#include <maskwright/runtime/lettering.h>
 
 namespace maskwright {
 namespace {
 
-constexpr int kFont = cv::FONT_HERSHEY_SIMPLEX;
+constexpr double kSidePerLine = 60;  // An object's line is a pixel wide for so many of its side.
+constexpr double kSidePerLetter = 6;
+constexpr double kSmallestLetters = 10;
+constexpr double kLargestLetters = 13;  // On a picture of up to 600 by 600.
+constexpr double kLetterStep = 1.25;    // Few sizes, so that captions keep still in a video.
+constexpr double kCaptionOpacity = 0.7;
+constexpr double kMostHidden = 0.15;  // The share of an object's box that captions may cover.
+
+double side_of(const cv::Rect& box) { return std::sqrt(static_cast<double>(box.area())); }
 
 class Canvas {
  public:
@@ -45,9 +55,12 @@ class Canvas {
       if (options_.masks && !item->mask.counts.empty()) draw_mask(item->mask, item->color);
       if (options_.boxes) draw_box(item->box, item->color);
     }
+    if (!options_.captions) return;
     for (const DrawnObject& item : items) {
-      if (options_.captions) draw_caption(item);
+      const cv::Rect box = on_picture(item.box);
+      objects_.push_back({box, kMostHidden * box.area()});
     }
+    for (const DrawnObject& item : items) draw_caption(item);
   }
 
   /// Tints and outlines where `bitmap`, which lies over `area` of the picture, is not 0.
@@ -59,11 +72,28 @@ class Canvas {
     std::vector<std::vector<cv::Point>> outlines;
     cv::findContours(bitmap, outlines, cv::RETR_LIST, cv::CHAIN_APPROX_SIMPLE, area.tl());
     const cv::Scalar pale = (cv::Scalar(color) + cv::Scalar::all(255)) * 0.5;
-    cv::polylines(picture_, outlines, true, pale, thickness(), cv::LINE_AA);
+    for (const std::vector<cv::Point>& outline : outlines) {
+      cv::polylines(picture_, outline, true, pale, thickness(cv::boundingRect(outline)),
+                    cv::LINE_AA);
+    }
   }
 
  private:
-  [[nodiscard]] int thickness() const { return cvRound(unit_); }
+  struct Exposed {
+    cv::Rect box;
+    double spare = 0;  // The pixels of it that captions may still cover.
+  };
+
+  [[nodiscard]] int thickness(const cv::Rect& box) const {
+    return cvRound(std::clamp(side_of(box) / kSidePerLine, 1.0, unit_));
+  }
+
+  [[nodiscard]] int letter_size(const cv::Rect& box) const {
+    const double wanted =
+        std::clamp(side_of(box) / kSidePerLetter, kSmallestLetters, kLargestLetters * unit_);
+    const double steps = std::floor(std::log(wanted / kSmallestLetters) / std::log(kLetterStep));
+    return cvRound(kSmallestLetters * std::pow(kLetterStep, steps));
+  }
 
   [[nodiscard]] cv::Rect2d on_picture(const Box& box) const {
     return cv::Rect2d(box.x * scale_, box.y * scale_, box.width * scale_, box.height * scale_) &
@@ -83,52 +113,70 @@ class Canvas {
 
   void draw_box(const Box& box, const cv::Vec3b& color) {
     const cv::Rect rect = on_picture(box);
-    if (!rect.empty()) cv::rectangle(picture_, rect, color, thickness());
+    if (!rect.empty()) cv::rectangle(picture_, rect, color, thickness(rect));
   }
 
-  /// Above the box, inside it or below it: the first place that covers no other caption.
+  [[nodiscard]] bool is_free(const cv::Rect& place) const {
+    const auto covers = [&](const cv::Rect& caption) { return !(caption & place).empty(); };
+    const auto hides = [&](const Exposed& one) { return (one.box & place).area() > one.spare; };
+    return place.y >= 0 && place.br().y <= picture_.rows &&
+           std::ranges::none_of(captions_, covers) && std::ranges::none_of(objects_, hides);
+  }
+
+  /// Above the box, inside it or below it: the first place that hides no caption and no object.
+  /// Without such a place there is no caption.
   void draw_caption(const DrawnObject& item) {
-    const double font_scale = 0.42 * unit_;
-    int descent = 0;
-    const cv::Size text = cv::getTextSize(item.caption, kFont, font_scale, thickness(), &descent);
-    const int margin = cvRound(3 * unit_);
-    const cv::Size size(text.width + 2 * margin, text.height + descent + margin);
     const cv::Rect box = on_picture(item.box);
-    const int x = std::max(0, std::min(box.x, picture_.cols - size.width));
+    if (box.empty()) return;
+    const int letters = letter_size(box);
+    const cv::Mat ink = Lettering::standard().render(item.caption, letters);
+    const cv::Point margin(letters / 4, letters / 10);
+    const cv::Size size(std::min(ink.cols + 2 * margin.x, picture_.cols), ink.rows + 2 * margin.y);
+    const int x = std::min(box.x, picture_.cols - size.width);
     for (const int y : {box.y - size.height, box.y, box.br().y, box.br().y - size.height}) {
       const cv::Rect place({x, y}, size);
-      const auto covers = [&](const cv::Rect& other) { return !(other & place).empty(); };
-      if (y < 0 || place.br().y > picture_.rows || std::ranges::any_of(captions_, covers)) continue;
-      const bool light = 0.3 * item.color[0] + 0.59 * item.color[1] + 0.11 * item.color[2] > 135;
-      cv::rectangle(picture_, place, item.color, cv::FILLED);
-      cv::putText(picture_, item.caption, {x + margin, y + margin + text.height - 1}, kFont,
-                  font_scale, cv::Scalar::all(light ? 16 : 255), thickness(), cv::LINE_AA);
+      if (!is_free(place)) continue;
+      paint_caption(place, ink, margin, item.color);
       captions_.push_back(place);
+      for (Exposed& one : objects_) one.spare -= (one.box & place).area();
       return;
+    }
+  }
+
+  void paint_caption(const cv::Rect& place, const cv::Mat& ink, cv::Point margin,
+                     const cv::Vec3b& color) {
+    // White on a dark shade of the colour stays legible over whatever shows through.
+    const cv::Vec3f ground = cv::Vec3f(color) * (0.45 * kCaptionOpacity);
+    const cv::Rect inked(margin, ink.size());
+    for (int y = 0; y < place.height; ++y) {
+      auto* row = picture_.ptr<cv::Vec3b>(place.y + y, place.x);
+      for (int x = 0; x < place.width; ++x) {
+        const cv::Vec3f behind = cv::Vec3f(row[x]) * (1 - kCaptionOpacity) + ground;
+        const cv::Point at(x, y);
+        const double cover = inked.contains(at) ? ink.at<uint8_t>(at - margin) / 255.0 : 0;
+        row[x] = behind + (cv::Vec3f::all(255) - behind) * cover;
+      }
     }
   }
 
   const DrawOptions& options_;
   cv::Size own_size_;
   double scale_;
-  double unit_;  // Of lines and text: 1 on a picture of up to 600 by 600.
+  double unit_;  // Of the widest lines and largest text: 1 on a picture of up to 600 by 600.
   cv::Mat picture_;
   std::vector<cv::Rect> captions_;
+  std::vector<Exposed> objects_;
 };
 
 }  // namespace
 
 std::string drawable_name(const Category& category) {
   constexpr size_t kLongest = 32;
-  const auto ascii = [](std::string text) {
-    std::erase_if(text, [](unsigned char c) { return (c & 0xc0U) == 0x80; });
-    std::ranges::replace_if(
-        text, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
-    return text;
-  };
-  const std::string name = ascii(category.name);
-  const std::string id = name == category.name ? "" : " #" + ascii(category.id.text);
-  return name.substr(0, kLongest) + id.substr(0, kLongest);
+  const std::string name = shortened(category.name, kLongest);
+  if (std::ranges::all_of(category.name, [](unsigned char c) { return c <= '~'; })) return name;
+  // The mark of direction keeps the numbers that follow out of a name that runs from the right.
+  return Lettering::standard().has_fonts() ? name + "\u200e"
+                                           : name + " #" + shortened(category.id.text, kLongest);
 }
 
 cv::Vec3b object_color(const Classes& classes, int category, size_t object) {
@@ -155,12 +203,16 @@ cv::Vec3b class_color(int index) {
 cv::Mat draw_detections(const cv::Mat& image, std::span<const Detection> detections,
                         const Classes& classes, const DrawOptions& options) {
   std::vector<DrawnObject> items;
-  for (const Detection& one : detections) {
+  for (size_t i = 0; i < detections.size(); ++i) {
+    const Detection& one = detections[i];
     if (one.score < options.threshold) continue;
+    const bool tracked = i < options.ids.size() && options.ids[i] >= 0;
     items.push_back(
         {one.box, options.masks && !one.mask.empty() ? rle_of(one, image.size()) : Rle{},
-         object_color(classes, one.category, items.size()),
-         fmt::format("{} {:.0f}%", drawable_name(classes.at(one.category)), 100 * one.score)});
+         tracked ? class_color(static_cast<int>(options.ids[i] % INT32_MAX))
+                 : object_color(classes, one.category, items.size()),
+         fmt::format("{}{} {:.0f}%", drawable_name(classes.at(one.category)),
+                     tracked ? fmt::format(" #{}", options.ids[i]) : "", 100 * one.score)});
   }
   return draw_objects(image, items, options);
 }

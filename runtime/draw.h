@@ -2,7 +2,9 @@
 
 #include <opencv2/core.hpp>
 
+#include <cstdint>
 #include <span>
+#include <vector>
 
 #include <maskwright/core/category.h>
 #include <maskwright/runtime/detections.h>

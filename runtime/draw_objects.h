@@ -18,7 +18,7 @@ struct DrawnObject {
 [[nodiscard]] cv::Mat draw_objects(const cv::Mat& image, const std::vector<DrawnObject>& objects,
                                    const DrawOptions& options);
 
-/// OpenCV's fonts have only ASCII, so a name that needs more gets its id beside it.
+/// The start of a caption. Where no font was found, a name that is not ASCII gets its id beside it.
 [[nodiscard]] std::string drawable_name(const Category& category);
 
 /// With one class, colours are better spent on telling objects apart.

@@ -261,7 +261,7 @@ class Loop {
       }
     }
     if (monitor_ == nullptr) return true;
-    validator_.write_report();
+    validator_.write_report(monitor_->seconds());
     monitor_->on_predictions(state_.step, [&] { return validator_.draw_predictions(); });
     return true;
   }

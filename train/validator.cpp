@@ -19,6 +19,9 @@ namespace {
 
 constexpr int64_t kLossBatches = 8;  // The validation loss is that of the first so many batches.
 constexpr int64_t kImagesWithoutVal = 16;
+constexpr double kReviewShare = 0.02;  // Of a run's time.
+constexpr double kMostReviewSeconds = 120;
+constexpr double kFewestReviewed = 4;
 
 }  // namespace
 
@@ -81,8 +84,9 @@ std::optional<std::map<std::string, double>> Validator::score(const Model& model
   }
   std::string share;
   const auto predict = [&] {
-    share = evaluate_share(*make_predictor(*copy_, *plan_.spec.evaluate.batch_size), dataset(),
-                           ranks.rank, ranks.size);
+    std::unique_ptr<Predictor> predictor = make_predictor(*copy_, *plan_.spec.evaluate.batch_size);
+    share = evaluate_share(*predictor, dataset(), ranks.rank, ranks.size);
+    if (ranks.rank == 0 && is_finished(plan_)) last_predictor_ = std::move(predictor);
   };
   if (!succeeds(predict)) return std::nullopt;
   const std::vector<std::string> shares = group_.gather(share);
@@ -102,13 +106,36 @@ std::optional<std::map<std::string, double>> Validator::score(const Model& model
 
 cv::Mat Validator::draw_predictions() const { return prediction_sheet(evaluation_, dataset()); }
 
-void Validator::write_report() const {
+std::optional<LabelReview> Validator::review(double run_seconds) {
+  if (!is_finished(plan_)) return std::nullopt;
+  const int ranks = group_.ranks().size;
+  double seconds = std::min(kReviewShare * run_seconds, kMostReviewSeconds);
+  if (ranks > 1) seconds = std::min(seconds, plan_.spec.train.peer_timeout / 4.0);  // They wait.
+  const double pace = static_cast<double>(evaluation_.images) / ranks / evaluation_.seconds;
+  try {
+    const at::NoGradGuard no_gradients;
+    std::unique_ptr<Predictor> predictor = std::move(last_predictor_);
+    if (!predictor) predictor = make_predictor(*copy_, *plan_.spec.evaluate.batch_size);
+    // A batch that is not full takes as long as one that is.
+    const double fewest = std::max<double>(kFewestReviewed, predictor->batch_size());
+    return review_labels(*predictor, plan_.train_set,
+                         static_cast<size_t>(std::max(fewest, seconds * pace)));
+  } catch (const std::exception& error) {
+    log_warning("the training labels were not ranked: {}", cause_of(error));
+    return std::nullopt;
+  }
+}
+
+void Validator::write_report(double run_seconds) {
+  const std::optional<LabelReview> reviewed = review(run_seconds);
   const std::string run = std::filesystem::weakly_canonical(plan_.folder.path).filename();
   const std::string title = fmt::format("{}, step {}{}", run, plan_.state.step,
                                         plan_.val_set ? "" : ", on training images");
   try {
     maskwright::write_report(plan_.folder.report(), evaluation_, dataset(),
-                             {.title = title, .metrics = plan_.folder.metrics()});
+                             {.title = title,
+                              .metrics = plan_.folder.metrics(),
+                              .review = reviewed ? &*reviewed : nullptr});
   } catch (const std::exception& error) {
     log_warning("the report was not written: {}", cause_of(error));
   }

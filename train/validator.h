@@ -5,8 +5,10 @@
 #include <optional>
 #include <string>
 
+#include <maskwright/core/predictor.h>
 #include <maskwright/eval/at_thresholds.h>
 #include <maskwright/eval/evaluation.h>
+#include <maskwright/eval/report/review.h>
 #include <maskwright/models/model.h>
 #include <maskwright/train/group.h>
 #include <maskwright/train/optimizer.h>
@@ -30,14 +32,16 @@ class Validator {
     return plan_.val_set ? thresholds_to_keep(evaluation_, dataset()) : std::vector<double>();
   }
 
-  /// Writes report.html for the last `score`; a failure only warns.
-  void write_report() const;
+  /// Writes report.html for the last `score`; a failure only warns. At the end of a run it also
+  /// ranks the training labels, of as many images as take a small share of `run_seconds`.
+  void write_report(double run_seconds);
   /// A few images of the last `score`.
   [[nodiscard]] cv::Mat draw_predictions() const;
 
  private:
   void copy_weights(const Model& model, const Optimizer& optimizer);
   [[nodiscard]] double mean_loss();
+  [[nodiscard]] std::optional<LabelReview> review(double run_seconds);
   [[nodiscard]] const Dataset& dataset() const {
     return plan_.val_set ? *plan_.val_set : plan_.train_set;
   }
@@ -46,6 +50,7 @@ class Validator {
   Group& group_;
   std::shared_ptr<Model> copy_;
   Evaluation evaluation_;
+  std::unique_ptr<Predictor> last_predictor_;  // Of the last step, kept for the review.
 };
 
 }  // namespace maskwright

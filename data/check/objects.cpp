@@ -92,7 +92,8 @@ std::string_view likely_cause(const Object& object, const Box& mask) {
   return edges_agree({y, x, height, width}, mask) ? "; are x and y swapped?" : "";
 }
 
-void check_area(const Dataset& dataset, const Object& object, const Extent& mask, Faults& faults) {
+/// Whether the area fits.
+bool check_area(const Dataset& dataset, const Object& object, const Extent& mask, Faults& faults) {
   // Rounding moves an outline by up to half a pixel.
   const double room = mask.box.width + mask.box.height + 1;
   const bool has_mask = object.outline.kind != MaskKind::kNone;
@@ -102,7 +103,7 @@ void check_area(const Dataset& dataset, const Object& object, const Extent& mask
            (area <= kAreaFactor * object.area + room || (!has_mask && object.area > 1));
   };
   double area = mask.area;
-  if (fits(area)) return;
+  if (fits(area)) return true;
   if (object.outline.kind == MaskKind::kPolygons) {
     const ImageRecord& image = dataset.images[object.image];
     const auto side = [](int known, double end) {
@@ -113,33 +114,38 @@ void check_area(const Dataset& dataset, const Object& object, const Extent& mask
                                  side(image.height, mask.box.y + mask.box.height),
                                  side(image.width, mask.box.x + mask.box.width))
                       .counts));
-    if (fits(area)) return;
+    if (fits(area)) return true;
   }
   faults.warn("areas that disagree with their objects",
               "{} has the area {:g}, but its {} covers {:.0f} pixels; APs, APm and APl go by the "
               "stated area, so mend it or leave it out",
               place_of(dataset, object), object.area, has_mask ? "mask" : "box", area);
+  return false;
 }
 
 /// One fault an object, since the first explains the others.
-void check_object(const Dataset& dataset, const Object& object, Faults& faults) {
+void check_object(const Dataset& dataset, const Object& object, Faults& faults,
+                  std::vector<ObjectFault>& found) {
   const ImageRecord& image = dataset.images[object.image];
   const Extent mask = extent_of(dataset, object);
   const Box inside = clipped(mask.box, image);
   if (!edges_agree(object.box, mask.box) && !edges_agree(clipped(object.box, image), inside)) {
     faults.warn("boxes that disagree with their masks", "{} has its mask at {}{}",
                 place_of(dataset, object), text_of(mask.box), likely_cause(object, mask.box));
+    found.push_back({&object, "box and mask disagree"});
   } else if (4 * inside.width * inside.height < mask.box.width * mask.box.height) {
     faults.warn("objects outside their image",
                 "{} lies {} outside the image, which is {}x{}; was it labelled at another size?",
                 place_of(dataset, object), inside.width > 0 ? "mostly" : "wholly", image.width,
                 image.height);
-  } else {
-    check_area(dataset, object, mask, faults);
+    found.push_back({&object, "outside the image"});
+  } else if (!check_area(dataset, object, mask, faults)) {
+    found.push_back({&object, "wrong area"});
   }
 }
 
-void find_twice_labelled(const Dataset& dataset, const ImageRecord& image, Faults& faults) {
+void find_twice_labelled(const Dataset& dataset, const ImageRecord& image, Faults& faults,
+                         std::vector<ObjectFault>& found) {
   const std::span<const Object> objects = dataset.objects_of(image);
   std::vector<size_t> order(objects.size());
   std::iota(order.begin(), order.end(), size_t{0});
@@ -174,20 +180,33 @@ void find_twice_labelled(const Dataset& dataset, const ImageRecord& image, Fault
                     "{} is labelled twice, the second time as \"{}\"", place_of(dataset, object),
                     dataset.classes[other].name);
       }
+      found.push_back({&object, "labelled twice"});
       break;
     }
     masks[order[at]] = {};
   }
 }
 
-}  // namespace
-
-void check_objects(const Dataset& dataset, Faults& faults) {
+std::vector<ObjectFault> check_all(const Dataset& dataset, Faults& faults) {
+  std::vector<std::vector<ObjectFault>> found(dataset.images.size());
   parallel_for(dataset.images.size(), [&](size_t i) {
     const ImageRecord& image = dataset.images[i];
-    for (const Object& object : dataset.objects_of(image)) check_object(dataset, object, faults);
-    if (image.object_count > 1) find_twice_labelled(dataset, image, faults);
+    for (const Object& object : dataset.objects_of(image))
+      check_object(dataset, object, faults, found[i]);
+    if (image.object_count > 1) find_twice_labelled(dataset, image, faults, found[i]);
   });
+  std::vector<ObjectFault> all;
+  for (const auto& part : found) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+}  // namespace
+
+void check_objects(const Dataset& dataset, Faults& faults) { check_all(dataset, faults); }
+
+std::vector<ObjectFault> faulty_objects(const Dataset& dataset) {
+  Faults said_already;
+  return check_all(dataset, said_already);
 }
 
 void check_areas(const Dataset& dataset, Faults& faults) {

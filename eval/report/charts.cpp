@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
+#include <maskwright/core/shortened.h>
+#include <maskwright/core/text.h>
 #include <maskwright/eval/report/charts.h>
 
 namespace maskwright::report {
@@ -35,7 +38,29 @@ std::vector<double> ticks(double end) {
 }
 
 std::string tick_label(double value) {
+  if (value >= 1e9) return fmt::format("{:g}", value);
+  if (value >= 1e6) return fmt::format("{:g}M", value / 1e6);
   return value >= 1e4 ? fmt::format("{:g}k", value / 1e3) : fmt::format("{:g}", value);
+}
+
+// No less than a label takes in the page's 11 pixel text, whichever font the browser has for it.
+int room_for(std::string_view label) {
+  int width = 0;
+  for (const unsigned char c : label) {
+    if (c >= 0xC0) {
+      width += c >= 0xE0 ? 15 : 12;  // The first byte of a character.
+    } else if (c < 0x80) {
+      const bool wide = std::string_view("MWmw@%").find(static_cast<char>(c)) != std::string::npos;
+      width += wide ? 12 : std::isdigit(c) != 0 || std::islower(c) != 0 || c == ' ' ? 7 : 10;
+    }
+  }
+  return width;
+}
+
+int room_for_ticks(double end) {
+  int widest = 0;
+  for (const double value : ticks(end)) widest = std::max(widest, room_for(tick_label(value)));
+  return widest;
 }
 
 double largest(const std::vector<Series>& series, double Point::*coordinate) {
@@ -78,16 +103,6 @@ Html draw_series(const Series& line, const Axis& x, const Axis& y) {
   return drawn;
 }
 
-// Cuts between UTF-8 characters.
-std::string shortened(const std::string& name, size_t characters) {
-  size_t seen = 0;
-  for (size_t i = 0; i < name.size(); ++i) {
-    const bool starts_character = (static_cast<uint8_t>(name[i]) & 0xC0U) != 0x80U;
-    if (starts_character && ++seen > characters) return name.substr(0, i) + "…";
-  }
-  return name;
-}
-
 // The classes that occur at all, in their order.
 std::vector<int> classes_to_show(const PairCounts& counts) {
   constexpr size_t kMostClasses = 100;
@@ -116,9 +131,10 @@ std::string brief(int64_t count) {
 }  // namespace
 
 Html line_chart(const std::vector<Series>& series, const ChartOptions& options) {
-  const Axis x{options.x_max > 0 ? options.x_max : largest(series, &Point::x), 46, 366};
   const double top = options.y_max > 0 ? options.y_max : largest(series, &Point::y);
   const Axis y{std::ceil(top / tick_step(top) - 1e-9) * tick_step(top), 200, 12};
+  const double right = options.x_max > 0 ? options.x_max : largest(series, &Point::x);
+  const Axis x{right, 8.0 + room_for_ticks(y.end), 376 - room_for_ticks(right) / 2.0};
   Html legend;
   Html drawn = draw_axes(x, y, options.x_label);
   int hue = 0;
@@ -144,30 +160,31 @@ Html sparkline(const std::vector<Point>& points) {
 }
 
 Html confusion_matrix(const PairCounts& counts, const std::vector<std::string>& names) {
-  constexpr size_t kLabelCharacters = 18;
+  constexpr size_t kLabelCharacters = 40;
+  constexpr int kEdge = 16;  // Labels reach past the last row and column.
   const std::vector<int> shown = classes_to_show(counts);
   const int count = static_cast<int>(shown.size());
   const int cell = std::clamp(960 / std::max(count, 1), 12, 48);
   std::map<int, int> place;
-  size_t longest = 0;
+  int longest = 0;
   for (int i = 0; i < count; ++i) {
     place[shown[i]] = i * cell;
-    longest = std::max(longest, std::min(names[shown[i]].size(), kLabelCharacters + 1));
+    longest = std::max(longest, room_for(shortened(to_utf8(names[shown[i]]), kLabelCharacters)));
   }
-  const int margin = 30 + 7 * static_cast<int>(longest);
+  const int margin = 30 + longest;
   const int side = count * cell;
 
   Html drawn =
       html(R"svg(<text x="{0}" y="{1}" text-anchor="middle" font-weight="600">Predicted</text>)svg"
            R"svg(<text transform="rotate(-90)" x="-{0}" y="{1}" text-anchor="middle" )svg"
            R"svg(font-weight="600">True</text>)svg",
-           side / 2, 12 - margin);
+           side / 2, 14 - margin);
   for (int i = 0; i <= count; ++i)
     drawn += html(R"(<path d="M0 {0}H{1}M{0} 0V{1}"/>)", i * cell, side);
   for (const auto& [label, at] : place) {
     drawn += html(R"svg(<text x="-6" y="{0}" text-anchor="end">{1}</text>)svg"
                   R"svg(<text transform="rotate(-90)" x="6" y="{0}">{1}</text>)svg",
-                  at + cell / 2 + 4, shortened(names[label], kLabelCharacters));
+                  at + cell / 2 + 4, shortened(to_utf8(names[label]), kLabelCharacters));
   }
   std::map<int, double> row_totals;
   for (const auto& [pair, number] : counts) row_totals[pair.first] += static_cast<double>(number);
@@ -186,7 +203,7 @@ Html confusion_matrix(const PairCounts& counts, const std::vector<std::string>& 
                   place[predicted] + cell / 2, place[truth] + cell / 2 + 4, brief(number));
   }
   // It shrinks with the page only as far as it stays legible, and scrolls from there on.
-  const int size = margin + side + 1;
+  const int size = margin + side + kEdge;
   return html(R"(<div class="scroll"><svg class="matrix" role="img" aria-label="Confusion matrix" )"
               R"(style="min-width:{0}px" width="{1}" viewBox="-{2} -{2} {1} {1}">{3}</svg></div>)",
               size * 3 / 4, size, margin, drawn);

@@ -13,7 +13,7 @@ constexpr int kColumns = 4;
 constexpr int kRows = 4;
 constexpr int kCellSide = 440;
 constexpr int kGap = 6;
-constexpr DrawOptions kCell{.max_side = kCellSide, .min_side = kCellSide};
+const DrawOptions kCell{.max_side = kCellSide, .min_side = kCellSide};
 
 cv::Mat lay_out(const std::vector<cv::Mat>& pictures) {
   cv::Size cell;

@@ -15,6 +15,9 @@ using Curves = std::map<std::string, std::vector<Point>>;
 constexpr size_t kMostPoints = 200;
 // A change in a score that is worth a remark.
 constexpr double kNotable = 0.02;
+// The same for a loss, as a share of it.
+constexpr double kNotableRise = 0.1;
+constexpr double kNotableFall = 0.05;
 
 std::vector<Point> curve(const Curves& curves, const std::string& key) {
   const auto found = curves.find(key);
@@ -53,21 +56,61 @@ bool is_named_loss(const std::string& key) {
   return !kOthers.contains(key);
 }
 
-void add_finding(Page& page, const std::string& label, const std::vector<Point>& scores) {
+// The mean of the points around a step, as single batches are noisy.
+double level_at(const std::vector<Point>& points, double step) {
+  const auto reach = std::max<ptrdiff_t>(1, std::ssize(points) / 20);
+  const ptrdiff_t at =
+      std::min(std::ranges::lower_bound(points, step, {}, &Point::x) - points.begin(),
+               std::ssize(points) - 1);
+  const ptrdiff_t first = std::max<ptrdiff_t>(0, at + 1 - reach);
+  double sum = 0;
+  for (ptrdiff_t i = first; i <= at; ++i) sum += points[i].y;
+  return sum / static_cast<double>(at + 1 - first);
+}
+
+bool training_improved(const History& history, double from, double to) {
+  const std::vector<Point> losses = curve(history.training, "loss");
+  return !losses.empty() && level_at(losses, to) < (1 - kNotableFall) * level_at(losses, from);
+}
+
+void add_finding(Page& page, const History& history, const std::string& label,
+                 const std::vector<Point>& scores) {
   if (scores.size() < 2) return;
-  const Point best = *std::max_element(scores.begin(), scores.end(),
-                                       [](const Point& a, const Point& b) { return a.y < b.y; });
+  const Point best = std::ranges::max(scores, {}, &Point::y);
   const Point last = scores.back();
   const Point before = scores[scores.size() - 2];
   if (best.y - last.y > kNotable) {
-    page.findings.push_back(
-        html("<b>{} peaked at step {:.0f}</b> with {} and is now {}. If the training loss is still "
-             "falling, the model is overfitting: add images or augmentation.",
-             label, best.x, points(best.y), points(last.y)));
-  } else if (last.y - before.y > kNotable) {
+    const Html peak = html("{} peaked at step {:.0f} with {} and is now {}", label, best.x,
+                           points(best.y), points(last.y));
+    page.findings.insert(
+        page.findings.begin(),
+        training_improved(history, best.x, last.x)
+            ? html("<b>The run overfits.</b> {}, while the training loss went on falling. Use the "
+                   "best checkpoint, and add images or augmentation, or train for fewer steps.",
+                   peak)
+            : html("<b>{}</b>. The training loss has not fallen since, so try a lower "
+                   "<code>train.learning_rate</code>.",
+                   peak));
+    return;
+  }
+  if (last.y - before.y > kNotable) {
     page.findings.push_back(
         html("<b>{} is still rising</b>: {} points since step {:.0f}. More steps should help.",
              label, points(last.y - before.y), before.x));
+    return;
+  }
+  const std::vector<Point> losses = curve(history.evaluation, "val_loss");
+  if (losses.empty()) return;
+  const Point lowest = std::ranges::min(losses, {}, &Point::y);
+  if (losses.back().y > (1 + kNotableRise) * lowest.y &&
+      training_improved(history, lowest.x, losses.back().x)) {
+    page.findings.insert(
+        page.findings.begin(),
+        html("<b>The run has begun to overfit.</b> The validation loss has risen from {:.3g} at "
+             "step "
+             "{:.0f} to {:.3g}, while the training loss went on falling. {} has held so far; more "
+             "images will help it more than more steps.",
+             lowest.y, lowest.x, losses.back().y, label));
   }
 }
 
@@ -101,7 +144,7 @@ void add_history(Page& page, const History& history, const std::vector<Figure>& 
   for (const Figure& figure : figures) {
     std::vector<Point> points = curve(history.evaluation, figure.key);
     if (points.empty()) continue;
-    if (scores.empty()) add_finding(page, figure.label, points);
+    if (scores.empty()) add_finding(page, history, figure.label, points);
     for (Point& point : points) point.y *= 100;
     scores.push_back({figure.label, std::move(points), true});
   }
@@ -118,9 +161,9 @@ void add_history(Page& page, const History& history, const std::vector<Figure>& 
     (parts.size() > 1 ? details : cards) +=
         card("Learning rate", line_chart({rate}, {.x_label = "step"}));
   }
-  page.sections +=
-      section("Training", "A validation loss that climbs while the scores fall means overfitting.",
-              grid(cards) + (details.markup.empty() ? Html{} : grid(details)));
+  page.sections += section(
+      "Training", "A validation loss that climbs while the training loss falls means overfitting.",
+      grid(cards) + (details.markup.empty() ? Html{} : grid(details)));
 }
 
 }  // namespace maskwright::report

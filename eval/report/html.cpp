@@ -1,39 +1,10 @@
 #include <algorithm>
 
 #include <maskwright/core/text.h>
-#include <maskwright/data/image/image.h>
 #include <maskwright/eval/report/html.h>
 #include <maskwright/eval/report/style.h>
 
 namespace maskwright::report {
-namespace {
-
-constexpr int kJpegQuality = 82;
-
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string encoded;
-  for (size_t start = 0; start < bytes.size(); start += 3) {
-    const size_t count = std::min<size_t>(3, bytes.size() - start);
-    uint32_t group = 0;
-    for (size_t i = 0; i < 3; ++i)
-      group = group << 8U | (i < count ? static_cast<uint8_t>(bytes[start + i]) : 0U);
-    for (size_t i = 0; i < 4; ++i)
-      encoded += i <= count ? kDigits[group >> (18 - 6 * i) & 63U] : '=';
-  }
-  return encoded;
-}
-
-Html picture(std::string_view label, std::string_view name, const cv::Mat& rgb) {
-  const std::string jpeg = encode_image(rgb, ".jpg", kJpegQuality);
-  return html(
-      R"(<div><img alt="{0}: {1}" width="{2}" height="{3}" src="data:image/jpeg;base64,{4}">)"
-      "<small>{0}</small></div>",
-      label, name, rgb.cols, rgb.rows, Html{base64(jpeg)});
-}
-
-}  // namespace
 
 Html text(std::string_view plain) {
   Html escaped;
@@ -97,14 +68,6 @@ Html table(const std::vector<std::string>& heads, const std::vector<std::vector<
               head, body, toggle);
 }
 
-Html comparison(std::string_view name, std::string_view note, const cv::Mat& truth,
-                const cv::Mat& prediction) {
-  return html(
-      R"(<figure class="card" tabindex="0"><figcaption><b>{}</b><small>{}</small></figcaption>)"
-      "<div class=\"pair\">{}{}</div></figure>\n",
-      name, note, picture("Truth", name, truth), picture("Prediction", name, prediction));
-}
-
 std::string render(const Page& page) {
   Html findings;
   for (const Html& finding : page.findings) findings += html("<li>{}</li>", finding);
@@ -114,13 +77,13 @@ std::string render(const Page& page) {
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<meta name="generator" content="Maskwright report 1">
+<meta name="generator" content="Maskwright {6} 1">
 <title>{0} · Maskwright</title><style>{1}</style></head>
-<body><header><small>Maskwright report</small><h1>{0}</h1><p class="lead">{2}</p></header>
+<body><header><small>Maskwright {6}</small><h1>{0}</h1><p class="lead">{2}</p></header>
 <main><div class="tiles">{3}</div>{4}{5}</main></body></html>
 )",
               page.title, Html{std::string(kStyle)}, page.subtitle, page.tiles, findings,
-              page.sections)
+              page.sections, page.kind)
       .markup;
 }
 

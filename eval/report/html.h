@@ -1,7 +1,6 @@
 #pragma once
 
 #include <fmt/format.h>
-#include <opencv2/core/mat.hpp>
 
 #include <string>
 #include <string_view>
@@ -61,16 +60,13 @@ template <typename... Args>
 [[nodiscard]] Html table(const std::vector<std::string>& heads,
                          const std::vector<std::vector<Html>>& rows, size_t shown = 15);
 
-/// Truth and prediction side by side, embedded as JPEG. Both are 8-bit RGB.
-[[nodiscard]] Html comparison(std::string_view name, std::string_view note, const cv::Mat& truth,
-                              const cv::Mat& prediction);
-
 struct Page {
   std::string title;
   std::string subtitle;
   Html tiles;
   std::vector<Html> findings;  // One sentence or two each, the weightiest first.
   Html sections;
+  std::string kind = "report";
 };
 
 [[nodiscard]] std::string render(const Page& page);

@@ -8,11 +8,13 @@ namespace maskwright {
 
 struct Dataset;
 struct Evaluation;
+struct LabelReview;
 
 struct ReportOptions {
   std::string title;              // The run's or the model's name.
   std::filesystem::path metrics;  // A run's metrics.jsonl; without it there are no training curves.
   int worst_images = 8;
+  const LabelReview* review = nullptr;  // With it the page ranks the training labels.
 };
 
 /// Writes one self-contained page that says how good a model is and what its errors are, for either

@@ -45,7 +45,8 @@ td { border-top: 1px solid var(--line); } td small { display: block; }
 .meter span { width: clamp(36px, 9vw, 110px); height: 8px; border-radius: 4px; background: var(--line); }
 .meter i { display: block; height: 100%; border-radius: 4px; background: var(--accent); }
 .meter b { min-width: 2.7em; }
-svg { display: block; } svg text { fill: var(--soft); font-size: 11px; }
+pre { margin: 0; overflow-x: auto; font-size: 13px; }
+svg { display: block; } .chart, .matrix { overflow: visible; } svg text { fill: var(--soft); font-size: 11px; }
 .chart { width: 100%; max-width: 480px; margin: 0 auto; } .chart line { stroke: var(--line); }
 polyline { fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin: round; }
 circle, polygon, rect { fill: currentColor; } polygon { opacity: .15; }
@@ -54,10 +55,37 @@ circle, polygon, rect { fill: currentColor; } polygon { opacity: .15; }
 .legend i { display: inline-block; width: 12px; height: 3px; margin: 0 5px 3px 0; background: currentColor; }
 .matrix { max-width: 100%; height: auto; margin: 0 auto; } .matrix path { stroke: var(--line); }
 .matrix .count { fill: var(--ink); font-size: 12px; pointer-events: none; }
-figure { cursor: zoom-in; } figure:focus { grid-column: 1 / -1; cursor: auto; }
+.viewer { --label: #2fe08a; --prediction: #45b5ff; --missed: #ffc800; --wrong: #ff3b4e; --ranked: #fff; }
 figcaption > * { display: block; }
-.pair { display: grid; grid-template-columns: 1fr 1fr; gap: 8px; margin-top: 8px; }
-.pair img { display: block; width: 100%; height: auto; border-radius: 6px; }
+.switches { display: flex; flex-wrap: wrap; gap: 2px 12px; margin: 6px 0; font-size: 13px; }
+.switches label { cursor: pointer; white-space: nowrap; } .switches input { margin: 0 4px 0 0; vertical-align: -2px; }
+.viewer .legend { justify-content: start; margin-bottom: 6px; }
+.viewer .legend i { height: 12px; margin-bottom: -1px; border: 1px solid #0006; border-radius: 3px; }
+.label { color: var(--label); } .prediction { color: var(--prediction); }
+.missed { color: var(--missed); } .wrong { color: var(--wrong); } .ranked { color: var(--ranked); }
+.stage { position: relative; display: block; width: min(100%, 560px * var(--aspect)); margin: 0 auto;
+  overflow: hidden; cursor: zoom-in; }
+.stage img { display: block; width: 100%; height: auto; }
+.stage svg { position: absolute; inset: 0; width: 100%; height: 100%; }
+.stage g > :is(path, rect) { stroke: currentColor; stroke-width: 1.2; vector-effect: non-scaling-stroke; }
+.stage g > path { fill: currentColor; fill-opacity: .16; fill-rule: evenodd; } .stage g > rect { fill: none; }
+.stage .prediction > path { fill-opacity: 0; } .stage .missed > rect { stroke-dasharray: 6 3; }
+.stage :is(.missed, .wrong, .ranked) > rect { stroke-width: 2; }
+.stage .region.label > path { fill-opacity: .35; stroke: none; } .stage .region.prediction > path { stroke-width: 2; }
+.stage .region:is(.missed, .wrong) > path { fill-opacity: .85; stroke: none; }
+.stage g:not(.region):hover > path { fill-opacity: .45; }
+.stage > span { position: absolute; padding: 0 3px; background: #0009; font-size: 11px; line-height: 1.3;
+  white-space: nowrap; pointer-events: none; }
+.stage > span.wrong { color: #ff939d; } .stage > .above { translate: 0 -100%; }
+.viewer:has([name=labels]:not(:checked)) .stage .label,
+.viewer:has([name=predictions]:not(:checked)) .stage .prediction,
+.viewer:has([name=captions]:not(:checked)) .stage > span,
+.viewer:has([name=mistakes]:checked) .stage .plain,
+.viewer:has([name=full]:not(:checked)) .stage > .small { display: none; }
+.viewer:has([name=full]:checked) { position: fixed; inset: 0; z-index: 1; display: flex; flex-direction: column;
+  border-radius: 0; }
+.viewer:has([name=full]:checked) .frame { overflow: auto; }
+.viewer:has([name=full]:checked) .stage { width: var(--full); cursor: zoom-out; image-rendering: pixelated; }
 @media print { body { background: none; } .more { display: table-row; } .rows > label { display: none; } }
 )";
 

@@ -1,11 +1,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include <maskwright/data/faults.h>
-#include <maskwright/data/reading.h>
-#include <maskwright/eval/draw.h>
 #include <maskwright/eval/report/thresholds.h>
+#include <maskwright/tasks/mask_rcnn/doubts.h>
 #include <maskwright/tasks/mask_rcnn/page.h>
+#include <maskwright/tasks/mask_rcnn/scenes.h>
 
 namespace maskwright::report {
 namespace {
@@ -219,31 +218,20 @@ void add_confusion(Page& page, const Analysis& analysis) {
                            confusion_cards(analysis.mistakes.confusion, names, "Cases"));
 }
 
-void add_worst_images(Page& page, const Analysis& analysis, const Subject& subject) {
+void add_worst_images(Page& page, const Analysis& analysis, const Subject& subject,
+                      const Matching& matching) {
   const size_t count = std::min(subject.worst_images, analysis.mistakes.images.size());
   if (count == 0) return;
-  const Dataset& dataset = subject.dataset;
-  const DrawOptions options{.threshold = analysis.thresholds.best.threshold,
-                            .max_side = kPictureSide,
-                            .min_side = kPictureSide};
-  const Html figures = gallery(count, [&](size_t i) {
-    const ImageMistakes& mistakes = analysis.mistakes.images[i];
-    const ImageRecord& record = dataset.images[mistakes.image];
-    Detections found;
-    std::ranges::copy_if(subject.evaluation.detections, std::back_inserter(found),
-                         [&](const Detection& one) { return one.image == mistakes.image; });
-    const cv::Mat image = read_picture(record);
-    return comparison(
-        record.name,
-        fmt::format("{} not found · {}", counted(mistakes.missed, "object", "objects"),
-                    counted(mistakes.wrong, "wrong detection", "wrong detections")),
-        draw_truth(image, dataset, record, options),
-        draw_detections(image, found, dataset.classes, options));
+  const Html figures = gallery("worst", count, [&](size_t i) {
+    const int32_t image = analysis.mistakes.images[i].image;
+    return detection_scene(subject.dataset, image,
+                           judged_in(image, subject.evaluation.detections, matching),
+                           analysis.thresholds.best.threshold);
   });
   page.sections +=
       section("Worst images",
               "Those with the most mistakes at the score threshold. Faults in the labels "
-              "tend to show up here. Click to enlarge.",
+              "tend to show up here. Click one to see it at full size.",
               figures);
 }
 
@@ -285,7 +273,9 @@ Page detection_page(const Subject& subject) {
     add_curves(page, analysis);
     add_confusion(page, analysis);
   }
-  add_worst_images(page, analysis, subject);
+  add_worst_images(page, analysis, subject, matching);
+  if (subject.review != nullptr)
+    add_doubts(page, subject, scores.masks.has_value(), analysis.main.figures[kAp50]);
   return page;
 }
 

@@ -10,6 +10,7 @@
 #include <maskwright/eval/measure.h>
 #include <maskwright/eval/task_scoring.h>
 #include <maskwright/tasks/mask_rcnn/page.h>
+#include <maskwright/tasks/mask_rcnn/scenes.h>
 
 namespace maskwright {
 
@@ -155,6 +156,11 @@ class Scoring : public TaskScoring {
         [](const Detection& a, const Detection& b) { return a.image < b.image; });
     return {draw_truth(pixels, dataset, record, options),
             draw_detections(pixels, {first, end}, dataset.classes, options)};
+  }
+
+  std::vector<report::Shape> label_shapes(const Dataset& dataset,
+                                          const ImageRecord& image) const override {
+    return report::object_shapes(dataset, image);
   }
 
   report::Page page(const report::Subject& subject) const override {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include <maskwright/data/dataset.h>
-#include <maskwright/data/reading.h>
 #include <maskwright/runtime/draw.h>
 #include <maskwright/tasks/unet/page.h>
+#include <maskwright/tasks/unet/scenes.h>
 
 namespace maskwright::report {
 namespace {
@@ -21,7 +21,7 @@ Html tiles(const Evaluation& evaluation) {
 // The same colour that the pictures give the class.
 Html class_name(const Dataset& dataset, int label) {
   const std::string& name = dataset.classes[label].name;
-  if (label == 0) return text(name);
+  if (label == 0 || dataset.classes.size() <= 2) return text(name);
   const cv::Vec3b color = class_color(label);
   return html(R"(<span style="color:#{:02x}{:02x}{:02x}">■</span> {})", color[0], color[1],
               color[2], name);
@@ -80,32 +80,53 @@ void add_confusion(Page& page, const Subject& subject) {
                            confusion_cards(counts, names, "Pixels"));
 }
 
-void add_images(Page& page, const Subject& subject) {
-  constexpr size_t kMostPoints = 200;
+std::vector<const LabelledImage*> worst_first(const Evaluation& evaluation) {
   std::vector<const LabelledImage*> images;
-  for (const LabelledImage& image : subject.evaluation.labelled) {
+  for (const LabelledImage& image : evaluation.labelled) {
     if (image.mean_iou >= 0) images.push_back(&image);
   }
-  if (images.empty()) return;
   std::ranges::stable_sort(images, {}, &LabelledImage::mean_iou);
+  return images;
+}
+
+void add_images(Page& page, const Subject& subject) {
+  constexpr size_t kMostPoints = 200;
+  const std::vector<const LabelledImage*> images = worst_first(subject.evaluation);
+  if (images.empty()) return;
   Series spread{"mean IoU"};
   const size_t shown = std::min(images.size(), kMostPoints);
   for (size_t i = 0; i < shown; ++i) {
     const size_t rank = shown > 1 ? i * (images.size() - 1) / (shown - 1) : 0;
     spread.points.push_back({static_cast<double>(rank + 1), 100 * images[rank]->mean_iou});
   }
-  const Html figures = gallery(std::min(subject.worst_images, images.size()), [&](size_t i) {
-    const ImageRecord& record = subject.dataset.images[images[i]->image];
-    const cv::Mat image = read_picture(record);
-    const DrawOptions options{.max_side = kPictureSide, .min_side = kPictureSide};
-    return comparison(record.name, "mean IoU " + points(images[i]->mean_iou),
-                      draw_labels(image, read_labels(subject.dataset, record), options),
-                      draw_labels(image, images[i]->labels(), options));
-  });
+  const Html figures =
+      gallery("worst", std::min(subject.worst_images, images.size()),
+              [&](size_t i) { return segmentation_scene(subject.dataset, *images[i]); });
   const Html chart = line_chart({spread}, {.x_label = "images, worst first", .y_max = 100});
-  page.sections +=
-      section("Worst images", "A few images far below the rest often have faults in their labels.",
-              card("Mean IoU of each image", chart) + figures);
+  page.sections += section(
+      "Worst images",
+      "A few images far below the rest often have faults in their labels. Labels are filled, "
+      "predictions outlined and mistakes striped. Click an image to see it at full size.",
+      card("Mean IoU of each image", chart) + figures);
+}
+
+void add_doubts(Page& page, const Subject& subject) {
+  const LabelReview& review = *subject.review;
+  add_gap_finding(page, subject, "Mean IoU", review.found.confusion.mean(&PixelFigures::iou),
+                  subject.evaluation.figure("mean_iou").value_or(-1));
+  std::vector<const LabelledImage*> images = worst_first(review.found);
+  std::erase_if(images, [](const LabelledImage* image) { return image->mean_iou == 1; });
+  images.resize(std::min(images.size(), kMostDoubts));
+  std::vector<std::vector<Html>> rows;
+  for (const LabelledImage* image : images) {
+    rows.push_back(
+        {html("{}. <b>{}</b>", rows.size() + 1, review.dataset.images[image->image].name),
+         meter(1 - image->mean_iou, points(1 - image->mean_iou))});
+  }
+  const Html figures =
+      gallery("doubt", std::min(subject.worst_images, images.size()),
+              [&](size_t i) { return segmentation_scene(review.dataset, *images[i]); });
+  page.sections += doubts_section(review, {"Image", "Disagreement"}, rows, figures);
 }
 
 }  // namespace
@@ -120,6 +141,7 @@ Page segmentation_page(const Subject& subject) {
               {{"mean_iou", "Mean IoU"}, {"foreground_dice", "Foreground Dice"}});
   add_confusion(page, subject);
   add_images(page, subject);
+  if (subject.review != nullptr) add_doubts(page, subject);
   return page;
 }
 

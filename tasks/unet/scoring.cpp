@@ -6,6 +6,7 @@
 #include <maskwright/data/reading.h>
 #include <maskwright/eval/task_scoring.h>
 #include <maskwright/tasks/unet/page.h>
+#include <maskwright/tasks/unet/scenes.h>
 
 namespace maskwright {
 
@@ -93,6 +94,12 @@ class Scoring : public TaskScoring {
     const cv::Mat pixels = read_picture(record);
     return {draw_labels(pixels, read_labels(dataset, record), options),
             draw_labels(pixels, evaluation.labelled.at(image).labels(), options)};
+  }
+
+  std::vector<report::Shape> label_shapes(const Dataset& dataset,
+                                          const ImageRecord& image) const override {
+    return report::region_shapes(read_labels(dataset, image), dataset.classes,
+                                 report::Layer::kLabel);
   }
 
   report::Page page(const report::Subject& subject) const override {
