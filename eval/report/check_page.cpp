@@ -79,8 +79,8 @@ void add_faulty_images(Page& page, const Spec& spec, const std::vector<Role>& ro
     std::vector<ObjectFault> faults;
   };
   std::vector<Faulty> images;
+  if (count_faults(roles, false) == 0) return;
   for (const Role& role : roles) {
-    if (count_faults(roles, false) == 0) break;
     std::map<int32_t, std::vector<ObjectFault>> by_image;
     for (const ObjectFault& fault : faulty_objects(role.set.dataset))
       by_image[fault.object->image].push_back(fault);
@@ -93,6 +93,7 @@ void add_faulty_images(Page& page, const Spec& spec, const std::vector<Role>& ro
   const Html figures = gallery("faulty", shown, [&](size_t i) {
     Scene scene = labelled_scene(spec, *images[i].role, images[i].image);
     scene.note += " · " + counted(std::ssize(images[i].faults), "fault", "faults");
+    for (Shape& shape : scene.shapes) shape.color.reset();  // Or a class might look like a fault.
     for (const ObjectFault& fault : images[i].faults) {
       // Its caption takes the place of the label's own.
       const auto own = std::ranges::find_if(scene.shapes, [&](const Shape& shape) {

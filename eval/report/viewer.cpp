@@ -20,7 +20,7 @@ constexpr int kFullSide = 900;  // At full size, a smaller image is enlarged by 
 constexpr size_t kMostPoints = 6000;  // Of one path.
 constexpr size_t kMostExactPoints = 150;
 constexpr size_t kMostCaptions = 24;  // With more, captions start switched off.
-constexpr double kSmallShare = 0.06;  // Of the image's side. Such objects' captions need full size.
+constexpr double kSmallShare = 0.1;  // Of the image's side. Such objects' captions need full size.
 
 // By Layer, and by Mark.
 constexpr std::array kLayerNames{"label", "prediction"};
@@ -116,11 +116,12 @@ Html draw_caption(const Shape& shape, cv::Size size) {
   const bool above = at_top ? y > kEdge * size.height : y > (1 - kEdge) * size.height;
   const bool from_left = box.x < 0.6 * size.width;
   const bool small = std::sqrt(box.area()) < kSmallShare * std::max(size.width, size.height);
+  const bool white = shape.color && shape.mark == Mark::kPlain;  // A class's colour may be dark.
   return html(R"(<span class="{} {}{}{}" style="{}:{:.2f}%;top:{:.2f}%;{}">{}</span>)",
               name_of(shape.layer), name_of(shape.mark), above ? " above" : "",
               small && !ranked ? " small" : "", from_left ? "left" : "right",
               100 * (from_left ? box.x : size.width - box.br().x) / size.width,
-              100 * y / size.height, color_style(shape), shape.caption);
+              100 * y / size.height, white ? "color:#fff" : "", shape.caption);
 }
 
 Html switches(const Scene& scene, const std::string& id) {

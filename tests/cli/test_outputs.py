@@ -64,7 +64,7 @@ OWN_FILES = [
      "out/results.json out/images.json out/annotations.json out/overlays/0042.png"),
     (f"inference {UNET} -i images/val -o out --no_overlays", "out/masks/0042.png"),
     (f"evaluate {DETECTOR} --report", "report.html"),
-    ("check -e spec.yaml", "samples.jpg"),
+    ("check -e spec.yaml", "samples.jpg check.html"),
     (f"export {DETECTOR} -o out/a.onnx --gen_ds_config --data_type int8 --cal_images 8",
      "out/labels.txt out/nvinfer_config.txt out/a.cal.bin"),
     ("dataset_convert -i images -a val.json -o out", "out/val-00000-of-00001.tfrecord"),

@@ -3,6 +3,7 @@
 #include <maskwright/data/outline.h>
 #include <maskwright/eval/report/history.h>
 #include <maskwright/eval/report/thresholds.h>
+#include <maskwright/eval/report/viewer.h>
 #include <maskwright/eval/score.h>
 #include <maskwright/tests/support/files.h>
 
@@ -162,6 +163,31 @@ TEST_CASE("a history drops repeated steps, nulls and a cut-off line") {
   CHECK(history.training.at("loss")[1].y == 3);
   CHECK(history.evaluation.at("val_loss").at(0).x == 2);
   CHECK(read_history(folder / "absent").training.empty());
+}
+
+TEST_CASE("a run overfits only if validation gets worse while training gets better") {
+  const auto finding = [](double last_loss, double last_val_loss, double last_score) {
+    const History history{{{"loss", {{100, 2}, {200, 1}, {300, last_loss}}}},
+                          {{"val_loss", {{100, 2}, {200, 1}, {300, last_val_loss}}},
+                           {"AP", {{100, 0.3}, {200, 0.5}, {300, last_score}}}}};
+    Page page;
+    add_history(page, history, {{"AP", "AP"}});
+    return page.findings.empty() ? "" : page.findings.front().markup;
+  };
+  CHECK(finding(0.5, 1.3, 0.4).starts_with("<b>The run overfits.</b> AP peaked at step 200"));
+  CHECK(finding(0.5, 1.3, 0.5).starts_with("<b>The run has begun to overfit."));
+  CHECK(finding(1.2, 1.3, 0.4).starts_with("<b>AP peaked at step 200"));
+  CHECK(finding(0.5, 0.8, 0.6).starts_with("<b>AP is still rising"));
+  CHECK(finding(0.5, 1.02, 0.5).empty());
+  CHECK(finding(1.2, 1.3, 0.5).empty());
+}
+
+TEST_CASE("an outline follows the edges of the pixels, and specks do not swell it") {
+  const auto corners = trace(filled({10, 20, 3, 2})).markup;
+  CHECK(corners == "M10 20v2h3v-2z");
+  cv::Mat noise(600, 600, CV_8UC1);
+  cv::randu(noise, 0, 2);
+  CHECK(trace(noise).markup.size() < 200'000);
 }
 
 TEST_CASE("strings are escaped and markup is not") {

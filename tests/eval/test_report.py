@@ -1,11 +1,9 @@
 """report.html in a real browser, and our event files in the real TensorBoard."""
 
-import html
 import io
 import json
 import random
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -16,50 +14,9 @@ from pycocotools.cocoeval import COCOeval
 
 HOSTILE = "<script>top.attacked=1</script>\"'&{}"
 
-# The report runs no script, so a page around it looks inside from two frames.
-INSPECTOR = """<!doctype html><pre></pre>
-<iframe src="report.html" width="360" height="800"></iframe>
-<iframe src="report.html" width="1400" height="800"></iframe>
-<script>onload = () => document.querySelector("pre").textContent = JSON.stringify(
-  [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => {
-    const all = (selector) => [...page.querySelectorAll(selector)];
-    const visible = () => all("tr").filter((row) => row.offsetHeight).length;
-    const rows = [visible()];
-    all("input").forEach((box) => box.click());
-    return {
-      rows: [...rows, visible()],
-      attacked: Boolean(window.attacked) || all("script, h1 b").length > 0,
-      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-      pictures: all("img").map((picture) => picture.naturalWidth),
-      links: all("[src], [href]").filter((e) => !e.src?.startsWith("data:")).length,
-      sections: all("h2").map((heading) => heading.textContent),
-      tiles: Object.fromEntries(all(".tile").map((tile) => tile.innerText.split("\\n"))),
-      text: page.body.innerText,
-    };
-  }))</script>"""
 
-
-@pytest.fixture
-def browse(run, tmp_path):
-    """What Chromium makes of a report, after the checks that every report must pass."""
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser:
-        pytest.skip("needs chromium")
-
-    def look(report):
-        assert not re.search(r"\b(nan|inf)\b", re.sub('src="[^"]*"', "", report.read_text()))
-        inspector = report.with_name("inspector.html")
-        inspector.write_text(INSPECTOR)
-        flags = ["--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files"]
-        flags += ["--disable-background-networking", f"--user-data-dir={tmp_path / 'profile'}"]
-        dom = run(browser, *flags, "--dump-dom", inspector.as_uri(), timeout=300).stdout
-        narrow, wide = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom, re.S)[1]))
-        for page in (narrow, wide):
-            assert (page["attacked"], page["overflow"], page["links"]) == (False, 0, 0)
-            assert all(page["pictures"])
-        return wide
-
-    return look
+def tiles(page):
+    return dict(tile.split("\n")[:2] for tile in page.locator(".tile").all_inner_texts())
 
 
 def write_job(folder, shapes, classes, masks=True):
@@ -115,12 +72,16 @@ def test_page_shows_the_scores_and_keeps_names_as_text(
         coco, coco.loadRes(str(tmp_path / "results.json")), "segm" if masks else "bbox"
     )
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
-    assert page["tiles"]["Mask AP" if masks else "Box AP"] == f"{100 * scorer.stats[0]:.1f}"
-    assert f"AP50, now {100 * scorer.stats[1]:.1f}," in page["text"]
-    assert HOSTILE in page["text"] and "<b>run</b>" in page["text"]
-    assert "Box AP peaked at step 500" in page["text"]
-    assert len(page["sections"]) == 6 and len(page["pictures"]) == 16
-    assert (page["rows"][1] > page["rows"][0]) == (classes == 80)
+    text = page.inner_text("body")
+    assert tiles(page)["Mask AP" if masks else "Box AP"] == f"{100 * scorer.stats[0]:.1f}"
+    assert f"AP50, now {100 * scorer.stats[1]:.1f}," in text
+    assert HOSTILE in text and "<b>run</b>" in text
+    assert "The run overfits. Box AP peaked at step 500" in text
+    assert page.locator("h2").count() == 6 and page.locator("img").count() == 8
+    rows = page.locator("tr:visible").count()
+    for more in page.get_by_label("Show all").all():
+        more.check()
+    assert (page.locator("tr:visible").count() > rows) == (classes == 80)
 
 
 def test_page_without_detections_history_or_images(report, shapes, tmp_path):
@@ -140,10 +101,20 @@ def test_train_writes_a_report_and_events(browse, maskwright, tiny_spec, tmp_pat
         "train", "-e", tiny_spec, "-d", tmp_path / "run", f"task={task}", "train.log_every=1"
     )
     page = browse(tmp_path / "run/report.html")
-    assert {"Training", "Classes", "Confusion", "Worst images"} <= set(page["sections"])
-    assert ("Mean IoU" if task == "unet" else "Mask AP") in page["tiles"]
-    assert "validation" in page["text"] and page["pictures"]
-    assert task == "unet" or "Parts of the loss" in page["text"]
+    sections = set(page.locator("h2").all_inner_texts())
+    assert {"Training", "Classes", "Confusion", "Worst images"} <= sections
+    assert ("Mean IoU" if task == "unet" else "Mask AP") in tiles(page)
+    text = page.inner_text("body")
+    assert "validation" in text and (task == "unet" or "Parts of the loss" in text)
+    doubts = page.locator("section", has_text="Training labels to check")
+    assert re.search(r"looked at \d+ of the \d+ training images", doubts.inner_text())
+    assert doubts.locator("tbody tr").count() >= 4
+    figure = doubts.locator("figure").first
+    mistakes = figure.locator("g.missed:visible, g.wrong:visible")
+    assert mistakes.count() > 0
+    figure.get_by_label("Labels", exact=True).uncheck()
+    figure.get_by_label("Predictions").uncheck()
+    assert figure.locator("g:visible").count() == 0
 
     events = EventAccumulator(str(next((tmp_path / "run").rglob("*tfevents*")).parent)).Reload()
     lines = map(json.loads, (tmp_path / "run/metrics.jsonl").read_text().splitlines())
