@@ -95,6 +95,7 @@ set_target_properties(maskwright_runtime PROPERTIES EXPORT_NAME runtime)
 add_custom_target(maskwright_programs)
 add_subdirectory(cli)
 include(cmake/install.cmake)
+add_subdirectory(python)
 
 if(MASKWRIGHT_TESTS)
   enable_testing()

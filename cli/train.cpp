@@ -1,6 +1,7 @@
 #include <memory>
 #include <stdexcept>
 
+#include <maskwright/cli/listener.h>
 #include <maskwright/cli/run_input.h>
 #include <maskwright/cli/verbs.h>
 #include <maskwright/core/log.h>
@@ -12,11 +13,17 @@ namespace {
 struct Flags {
   RunInput input;
   TrainOptions options;
+  int listener = -1;
 };
 
 void run_train(const Flags& flags) {
-  const TrainResult result = train(flags.input.spec(), flags.options);
-  if (!result.finished) {
+  TrainOptions options = flags.options;
+  if (flags.listener >= 0)
+    options.callback = [&](const Progress& progress) { return tell(flags.listener, progress); };
+  const TrainResult result = train(flags.input.spec(), options);
+  if (flags.listener >= 0) {
+    tell(flags.listener, result);
+  } else if (!result.finished) {
     throw std::runtime_error(
         fmt::format("stopped and saved at step {}; the same command resumes", result.step));
   }
@@ -32,6 +39,7 @@ void describe_train(CLI::App& app) {
   app.add_option("-d,--run_dir", flags->options.run_dir, "The run's folder")->required();
   app.add_option("--gpus", flags->options.gpus, "Ranks to start on this machine")
       ->check(CLI::Range(1, 1024));
+  app.add_option("--listener", flags->listener)->group("");  // Hidden: see cli/listener.h.
 
   app.callback([flags] { run_train(*flags); });
 }

@@ -1,15 +1,14 @@
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <limits>
 
 #include <maskwright/core/io/files.h>
 #include <maskwright/core/io/output_guard.h>
 #include <maskwright/core/limits.h>
 #include <maskwright/core/log.h>
+#include <maskwright/data/image/codecs.h>
 #include <maskwright/data/image/formats.h>
 #include <maskwright/data/image/image.h>
 #include <maskwright/data/image/pixels.h>
@@ -19,26 +18,21 @@ namespace maskwright {
 namespace fs = std::filesystem;
 namespace {
 
-cv::Mat decode_with_opencv(std::string_view bytes, const std::string& name, bool alpha) {
-  constexpr int kOpaque = cv::IMREAD_ANYDEPTH | cv::IMREAD_ANYCOLOR | cv::IMREAD_IGNORE_ORIENTATION;
+cv::Mat decode_by_signature(std::string_view bytes, const std::string& name, bool alpha) {
   if (bytes.empty()) refuse("{}: the file is empty; copy the image again", name);
-  if (bytes.size() > std::numeric_limits<int>::max()) {
-    refuse("{}: is larger than the limit of 2 GB for its format; save it as TIFF", name);
-  }
   cv::Mat pixels;
-  try {
-    pixels = cv::imdecode(cv::_InputArray(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                          static_cast<int>(bytes.size())),
-                          alpha ? cv::IMREAD_UNCHANGED : kOpaque);
-  } catch (const cv::Exception& error) {
-    if (is_out_of_memory(error)) throw;
-    if (error.func != "validateInputImageSize") refuse_undecoded(bytes, name);
-    refuse("{}: its size is past the limit of 1 to {} pixels, or of {} a side", name,
-           kMaxImagePixels, kMaxCoordinate);
+  if (is_png(bytes)) {
+    pixels = decode_png(bytes, alpha);
+  } else if (bytes.starts_with("BM")) {
+    pixels = decode_bmp(bytes, name, alpha);
+  } else if (bytes.starts_with("RIFF")) {
+    pixels = decode_webp(bytes, name, alpha);
+  } else if (bytes.size() > 2 && bytes[0] == 'P' && bytes[1] >= '1' && bytes[1] <= '6') {
+    pixels = decode_pnm(bytes, name);
+  } else {
+    pixels = decode_with_opencv(bytes, name, alpha);
   }
   if (pixels.empty()) refuse_undecoded(bytes, name);
-  if (pixels.channels() == 3) cv::cvtColor(pixels, pixels, cv::COLOR_BGR2RGB);
-  if (pixels.channels() == 4) cv::cvtColor(pixels, pixels, cv::COLOR_BGRA2RGBA);
   return pixels;
 }
 
@@ -96,11 +90,11 @@ StoredImage decode_stored(std::string_view bytes, const std::string& name,
     orientation = info.orientation;
     image.alpha = options.alpha && info.alpha;
     image.samples =
-        info.lossy ? decode_jpeg(bytes, name) : decode_with_opencv(bytes, name, image.alpha);
+        info.lossy ? decode_jpeg(bytes, name) : decode_by_signature(bytes, name, image.alpha);
     if (image.alpha && info.channels == 2) image.samples = take_channels(image.samples, {0, 3});
   } else {
     orientation = webp_orientation(bytes);
-    image.samples = decode_with_opencv(bytes, name, options.alpha);
+    image.samples = decode_by_signature(bytes, name, options.alpha);
     image.alpha = image.samples.channels() == 4;
   }
   if (options.upright) image.samples = turn_upright(image.samples, orientation);
@@ -140,17 +134,20 @@ cv::Mat read_image(const fs::path& file, const DecodeOptions& options) {
 }
 
 std::string encode_image(const cv::Mat& image, const std::string& extension, int jpeg_quality) {
-  cv::Mat bgr;
-  if (image.channels() == 3) cv::cvtColor(image, bgr, cv::COLOR_RGB2BGR);
-  std::vector<int> settings;
-  if (extension == ".jpg" || extension == ".jpeg")
-    settings = {cv::IMWRITE_JPEG_QUALITY, jpeg_quality};
-  std::vector<uint8_t> bytes;
-  if (!cv::haveImageWriter(extension) ||
-      !cv::imencode(extension, bgr.empty() ? image : bgr, bytes, settings)) {
+  const bool png = extension == ".png";
+  const bool plain = !image.empty() && image.channels() != 2 && image.channels() <= 4;
+  if (plain && (png || extension == ".jpg" || extension == ".jpeg")) {
+    cv::Mat pixels = image;
+    if (image.depth() != CV_8U && !(png && image.depth() == CV_16U)) image.convertTo(pixels, CV_8U);
+    if (png) return encode_png(pixels);
+    return encode_jpeg(pixels.channels() == 4 ? take_channels(pixels, {0, 1, 2}) : pixels,
+                       jpeg_quality);
+  }
+  std::string bytes = encode_with_opencv(image, extension);
+  if (bytes.empty()) {
     refuse("cannot write a {}x{} image as \"{}\"; use .png", image.cols, image.rows, extension);
   }
-  return {bytes.begin(), bytes.end()};
+  return bytes;
 }
 
 std::vector<fs::path> list_images(const fs::path& folder) {

@@ -42,10 +42,16 @@ constexpr uint32_t kApiVersion = 14;  // Release 1.14, which has all that we cal
 /// Why ONNX Runtime cannot be used, or nothing.
 std::string load_library() {
   const char* chosen = std::getenv("MASKWRIGHT_ONNXRUNTIME");
-  const char* name = chosen != nullptr ? chosen : MASKWRIGHT_ONNXRUNTIME_LIBRARY;
-  // On another machine than the build's, it may lie beside us or among the system's libraries.
-  if (std::error_code error; chosen == nullptr && !std::filesystem::exists(name, error))
-    name = "libonnxruntime.so.1";
+  constexpr const char* kName = "libonnxruntime.so.1";
+  Dl_info runtime{};
+  dladdr(kName, &runtime);  // The name is a literal of this library.
+  const std::string beside = std::filesystem::path(runtime.dli_fname).replace_filename(kName);
+  const char* name = chosen;
+  for (const char* place : {beside.c_str(), MASKWRIGHT_ONNXRUNTIME_LIBRARY}) {
+    if (std::error_code error; name == nullptr && std::filesystem::exists(place, error))
+      name = place;
+  }
+  if (name == nullptr) name = kName;  // Among the system's libraries.
   void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
   void* entry = handle != nullptr ? dlsym(handle, "OrtGetApiBase") : nullptr;
   if (entry == nullptr) return dlerror();
