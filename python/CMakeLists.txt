@@ -14,6 +14,8 @@ foreach(target maskwright_python maskwright-lite)
     LIBRARY COMPONENT wheel EXCLUDE_FROM_ALL)
 endforeach()
 target_compile_options(maskwright-lite PRIVATE -O0)
+# mold would take the other verbs from their archive too.
+target_link_options(maskwright-lite PRIVATE -fuse-ld=bfd)
 
 install(FILES ${MASKWRIGHT_FONTS} DESTINATION ${CMAKE_INSTALL_DATADIR}/maskwright/fonts
   COMPONENT wheel EXCLUDE_FROM_ALL)

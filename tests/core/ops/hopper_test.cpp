@@ -80,7 +80,7 @@ TEST_CASE("gradients are the same whichever layer takes them through a ReLU", "[
       return ops::convolve(x, {leaves.end()[-2], leaves.back()}, {1, side / 2}, residual,
                            Activation::kRelu, shared);
     };
-    Tensor x = layer(leaves[0], 3);
+    Tensor x = layer(Tensor(leaves[0]), 3);
     const Tensor first = x;
     for (int block = 0; block < 2; ++block) {
       const Tensor narrow = layer(x, 1, {}, &x);
