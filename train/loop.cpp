@@ -28,8 +28,8 @@ struct QueuedStep {
 
 enum Wish : int64_t { kGoOn, kStop, kGiveUp };
 
-// A GPU evaluates while its checkpoint is still being written, unless more than this is at stake.
-constexpr double kSecondsWorthWaitingFor = 60;
+// A GPU evaluates before it writes a checkpoint, unless more than this is at stake.
+constexpr double kSecondsWorthSaving = 60;
 
 /// Pads the batch to the largest shapes that any rank has, since NCCL wants all ranks to capture
 /// and replay their graphs together. The same message finds the strongest of their wishes.
@@ -223,13 +223,12 @@ class Loop {
     group_.barrier();  // Had a rank died, the last sums would be wrong and this would throw.
     if (state_.unscored) {
       // Evaluating takes memory and time, so it is where a run is most likely to be killed.
-      if (saver_ && saved_step_ != state_.step) {
-        const bool waits =
-            model_.device().is_cpu() || saver_->seconds_unsaved() > kSecondsWorthWaitingFor;
-        saver_->start(waits ? *std::exchange(snapshot, {}) : *snapshot);
-        if (waits) saver_->finish();
+      if (saver_ && saved_step_ != state_.step &&
+          (model_.device().is_cpu() || saver_->seconds_unsaved() > kSecondsWorthSaving)) {
+        saver_->start(*std::exchange(snapshot, {}));
+        saver_->finish();
+        saved_step_ = state_.step;
       }
-      saved_step_ = state_.step;
       const bool scored = evaluate();
       state_.unscored = false;
       take();

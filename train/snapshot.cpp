@@ -25,12 +25,11 @@ Tensors scored_weights(const Model& model, const Optimizer& optimizer) {
 
 Checkpoint take_snapshot(const Model& model, const Optimizer& optimizer) {
   Checkpoint snapshot = to_checkpoint(model);
-  for (const auto& [name, average] : optimizer.average()) {
-    snapshot.training_state[kTrained + name] =
-        std::exchange(snapshot.weights.at(name), to_array(average));
+  for (const auto& [name, average] : to_arrays(optimizer.average())) {
+    snapshot.training_state[kTrained + name] = std::exchange(snapshot.weights.at(name), average);
   }
-  for (const auto& [name, tensor] : optimizer.state()) {
-    snapshot.training_state[kOptimizer + name] = to_array(tensor);
+  for (const auto& [name, array] : to_arrays(optimizer.state())) {
+    snapshot.training_state[kOptimizer + name] = array;
   }
   return snapshot;
 }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include <maskwright/core/ops/tensors.h>
+#include <maskwright/core/threads.h>
 
 namespace maskwright {
 namespace {
@@ -42,7 +43,15 @@ Array to_array(const Tensor& tensor) {
 
 Arrays to_arrays(const Tensors& tensors) {
   Arrays arrays;
-  for (const auto& [name, tensor] : tensors) arrays[name] = to_array(tensor);
+  std::vector<Array> from_gpu;
+  for (const auto& [name, tensor] : tensors) {
+    arrays[name] = empty_array_like(tensor);
+    if (tensor.is_cuda() && tensor.numel() > 0) from_gpu.push_back(arrays[name]);
+  }
+  // The first touch of new pages takes longer than the copy, and all cores can share it.
+  parallel_for(from_gpu.size(),
+               [&](size_t i) { std::memset(from_gpu[i].memory.get(), 0, from_gpu[i].bytes()); });
+  for (const auto& [name, tensor] : tensors) to_tensor(arrays[name]).copy_(tensor.detach());
   return arrays;
 }
 

@@ -19,7 +19,10 @@ constexpr int kGpuTileSide = 640;
 
 constexpr int kBaseBatch = 8;
 constexpr int kCpuBatch = 2;
-constexpr double kGpuBytesPerPixel = 2500;  // A generous guess, with all of ResNet-50 training.
+// ResNet-50 peaks at 710 bytes for a pixel of a batch, and at 1,250 with nothing frozen. These leave
+// room for larger heads and for the allocator's waste.
+constexpr double kGpuBytesPerPixel = 1100;
+constexpr double kUnfrozenBytesPerPixel = 1700;
 
 // A run sees kSamplesFactor * images ^ kSamplesPower samples: 125 epochs of 128 images, 36 of COCO.
 constexpr double kSamplesFactor = 300;

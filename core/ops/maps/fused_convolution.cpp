@@ -248,7 +248,7 @@ Tensor fused_convolve(const Tensor& input, const ConvWeights& weights, const Con
   backward.tiled = tiles && (backward.fp8 || (experiment() & (!backward.input_gate ? 32
                                                               : wide               ? 16
                                                                                    : 8)) != 0);
-  const bool tiled = tiles && (backward.fp8 || (experiment() & (wide              ? 4
+  const bool tiled = tiles && (backward.fp8 || (experiment() & (wide ? (rectify ? 4 : 64)
                                                                 : added.defined() ? 1
                                                                                   : 2)) != 0);
 

@@ -64,7 +64,7 @@ bool can_tile(const Tensor& x, const Tensor& weight, const ConvGeometry& g) {
          (side == 1 || side == 3) && weight.size(3) == side && g.padding == side / 2 &&
          g.stride == 1 && g.dilation == 1 && g.groups == 1 && !g.transposed &&
          weight.size(0) % TiledConvolution::kOutputStep == 0 && weight.size(1) % input_step == 0 &&
-         pixels_of(x) >= kLeastPixels;
+         weight.size(0) <= TiledConvolution::kMostOutputs && pixels_of(x) >= kLeastPixels;
 }
 
 bool suits_fp8(const Tensor& x, const Tensor& weight) {

@@ -1,6 +1,7 @@
 // A convolution as a matrix product of pixels by outputs. Each block stays on its multiprocessor
 // and takes tile after tile: one thread keeps the copy engine ahead, and two groups of warps
-// multiply 64 pixels each and finish them in their registers.
+// multiply 64 pixels each and finish them in their registers. A tile's residual and gate come
+// through the same ring of stages as its operands, so no warp waits for global memory.
 #include <algorithm>
 #include <array>
 
@@ -18,7 +19,25 @@ constexpr int kThreads = 384;
 constexpr int kMultiplyingWarps = 8;
 constexpr int kRingBytes = 192 << 10;
 constexpr int kAlignment = 1024;
-constexpr int kGroup = 32;  // Outputs, of which a thread finishes eight in each of two rows.
+constexpr int kGroup = 32;       // Outputs, of which a thread finishes eight in each of two rows.
+constexpr int kBoxColumns = 64;  // Of a residual or a gate: one swizzled row. A stage holds two.
+constexpr int kBoxBytes = kTileRows * kDepthBytes;
+constexpr int kBiasAt = kRingBytes + kAlignment;  // After the barriers.
+
+struct Maps {
+  CUtensorMap pixels, weights, residual, gate;
+};
+
+/// One of eight bf16 values.
+__device__ float lane_of(const uint4& all, int lane) {
+  const uint32_t pair = lane < 2 ? all.x : lane < 4 ? all.y : lane < 6 ? all.z : all.w;
+  return __uint_as_float(lane % 2 == 0 ? pair << 16 : pair & 0xffff0000U);
+}
+
+/// Where a thread keeps that lane of a group, in the first or second of its rows.
+__device__ constexpr int sum_at(int group, int half, int lane) {
+  return 16 * group + lane / 2 * 4 + 2 * half + lane % 2;
+}
 
 /// A cluster of kBlocks takes that many tiles of the same outputs, and reads their weights once.
 template <int kColumns, int kBlocks, Operand kOperand>
@@ -48,7 +67,22 @@ struct Tiling {
     phase ^= 1;
   }
 
-  __device__ void copy(const CUtensorMap& pixels, const CUtensorMap& weights) {
+  __device__ void release(int index) const {
+    if (threadIdx.x % 32 < kBlocks) arrive_at(emptied(index), threadIdx.x % 32);
+  }
+
+  __device__ void copy_beside(const CUtensorMap& map, int tile) {
+    for (int column = 0; column < kColumns; column += 2 * kBoxColumns, advance()) {
+      wait_for(emptied(stage), phase ^ 1);
+      expect_bytes(filled(stage), 2 * kBoxBytes);
+      each_lane<2>([&](int box) {
+        copy_rows(ring + stage * kStageBytes + box * kBoxBytes, map, filled(stage),
+                  first_column(tile) + column + box * kBoxColumns, first_row(tile));
+      });
+    }
+  }
+
+  __device__ void copy(const Maps& maps) {
     constexpr int kShare = kColumns / kBlocks;
     const int own = blockIdx.x % kBlocks * kShare;
     for (int tile = blockIdx.x / kBlocks; tile < tiles; tile += gridDim.x / kBlocks) {
@@ -63,21 +97,21 @@ struct Tiling {
           wait_for(emptied(stage), phase ^ 1);
           expect_bytes(filled(stage), kStageBytes);
           if (job.side == 1) {
-            copy_rows(to, pixels, filled(stage), channel, row);
+            copy_rows(to, maps.pixels, filled(stage), channel, row);
           } else {
-            copy_tap(to, pixels, filled(stage), channel, x - 1, y - 1, image, tap % 3, tap / 3);
+            copy_tap(to, maps.pixels, filled(stage), channel, x - 1, y - 1, image, tap % 3,
+                     tap / 3);
           }
-          copy_weights<kBlocks>(to + kPixelBytes + own * kDepthBytes, weights, filled(stage),
+          copy_weights<kBlocks>(to + kPixelBytes + own * kDepthBytes, maps.weights, filled(stage),
                                 tap * job.inputs + channel, group);
         }
       }
+      if (job.residual != nullptr) copy_beside(maps.residual, tile);
+      if (job.gate != nullptr) copy_beside(maps.gate, tile);
     }
   }
 
   __device__ void accumulate(float (&sums)[kColumns / 2]) {
-    const auto release = [&](int index) {
-      if (threadIdx.x % 32 < kBlocks) arrive_at(emptied(index), threadIdx.x % 32);
-    };
     const int steps = job.side * job.side * job.inputs / kDepth;
     int last = 0;
     for (int step = 0; step < steps; ++step, advance()) {
@@ -97,68 +131,63 @@ struct Tiling {
     each_lane<kColumns / 2>([&](int i) { asm volatile("" : "+f"(sums[i])::"memory"); });
   }
 
-  /// The offset of this thread's eight outputs; negative beyond the map.
-  __device__ int64_t place(int tile, int group, int half) const {
-    const int row = first_row(tile) + threadIdx.x / 32 * 16 + half * 8 + threadIdx.x % 32 / 4;
-    const int column = first_column(tile) + group * kGroup + threadIdx.x % 4 * kLanes;
-    return row < rows ? int64_t{row} * job.outputs + column : -1;
+  __device__ static int own_row(int half) {
+    return threadIdx.x / 32 * 16 + half * 8 + threadIdx.x % 32 / 4;
+  }
+
+  /// Calls `change(sum, value)` with what `copy_beside` brought for each sum.
+  template <typename Change>
+  __device__ void combine(float (&sums)[kColumns / 2], const Change& change) {
+    constexpr int kGroups = 2 * kBoxColumns / kGroup;
+    each_lane<kColumns / kBoxColumns / 2>([&](int part) {
+      wait_for(filled(stage), phase);
+      each_lane<2 * kGroups>([&](int i) {
+        const int group = i / 2;
+        const int row = own_row(i % 2);
+        const int chunk = (group % 2 * 4 + threadIdx.x % 4) ^ row % 8;
+        const uint4 values = read_shared(ring + stage * kStageBytes + group / 2 * kBoxBytes +
+                                         row * kDepthBytes + 16 * chunk);
+        each_lane([&](int lane) {
+          change(sums[sum_at(part * kGroups + group, i % 2, lane)], lane_of(values, lane));
+        });
+      });
+      __syncwarp();
+      release(stage);
+      advance();
+    });
   }
 
   __device__ void compute() {
-    using Stored = __nv_bfloat16;
     constexpr int kGroups = kColumns / kGroup;
-    // The groups whose residual and gate are on their way: as many as the registers hold.
-    constexpr int kAhead = kColumns == 128 ? 4 : 2;
-    uint4 residuals[kAhead][2] = {};
-    uint4 gates[kAhead][2] = {};
-    const auto fetch = [&](int tile, int group) {
-      each_lane<2>([&](int half) {
-        const int64_t at = place(tile, group, half);
-        const auto read = [&](const void* map, uint4& into) {
-          if (map != nullptr && at >= 0) into = static_cast<const uint4*>(map)[at / kLanes];
-        };
-        read(job.residual, residuals[group % kAhead][half]);
-        read(job.gate, gates[group % kAhead][half]);
-      });
-    };
-    const auto lane_of = [](const uint4& all, int lane) {
-      const uint32_t pair = lane < 2 ? all.x : lane < 4 ? all.y : lane < 6 ? all.z : all.w;
-      return __uint_as_float(lane % 2 == 0 ? pair << 16 : pair & 0xffff0000U);
-    };
     const float factor = kOperand == Operand::kBFloat16 ? 1 : job.factors[0] * job.factors[1];
-    const int stride = gridDim.x / kBlocks;
-    each_lane<kAhead>([&](int group) { fetch(blockIdx.x / kBlocks, group); });
-
+    const __nv_bfloat162 least = __float2bfloat162_rn(job.rectify ? 0 : -INFINITY);
     float sums[kColumns / 2] = {};
-    for (int tile = blockIdx.x / kBlocks; tile < tiles; tile += stride) {
+    for (int tile = blockIdx.x / kBlocks; tile < tiles; tile += gridDim.x / kBlocks) {
       accumulate(sums);
-      each_lane<kGroups>([&](int group) {
-        const int column = first_column(tile) + group * kGroup + threadIdx.x % 4 * kLanes;
-        const uint4 bias = job.bias != nullptr
-                               ? __ldg(static_cast<const uint4*>(job.bias) + column / kLanes)
-                               : uint4{};
-        each_lane<2>([&](int half) {
+      const int column = first_column(tile) + threadIdx.x % 4 * kLanes;
+      if (kOperand != Operand::kBFloat16)
+        each_lane<kColumns / 2>([&](int i) { sums[i] *= factor; });
+      if (job.bias != nullptr) {
+        each_lane<kGroups>([&](int group) {
+          const uint4 bias = read_shared(ring + kBiasAt + 2 * (column + group * kGroup));
+          each_lane<2 * kLanes>(
+              [&](int i) { sums[sum_at(group, i % 2, i / 2)] += lane_of(bias, i / 2); });
+        });
+      }
+      if (job.residual != nullptr) combine(sums, [](float& sum, float added) { sum += added; });
+      if (job.gate != nullptr) combine(sums, [](float& sum, float x) { sum = x > 0 ? sum : 0; });
+      each_lane<2>([&](int half) {
+        const int row = first_row(tile) + own_row(half);
+        if (row >= rows) return;
+        auto* to = static_cast<uint4*>(job.output) + (int64_t{row} * job.outputs + column) / kLanes;
+        each_lane<kGroups>([&](int group) {
           Pack<__nv_bfloat162, kLanes / 2> values;
           each_lane<kLanes / 2>([&](int pair) {
-            float two[2];
-            each_lane<2>([&](int i) {
-              const int lane = 2 * pair + i;
-              const float sum = factor * sums[16 * group + 4 * pair + 2 * half + i] +
-                                lane_of(bias, lane) +
-                                lane_of(residuals[group % kAhead][half], lane);
-              const bool shut =
-                  (job.rectify && sum < 0) ||
-                  (job.gate != nullptr && !(lane_of(gates[group % kAhead][half], lane) > 0));
-              two[i] = shut ? 0.0F : sum;
-            });
-            values[pair] = __floats2bfloat162_rn(two[0], two[1]);
+            const int at = sum_at(group, half, 2 * pair);
+            values[pair] = __hmax2_nan(__floats2bfloat162_rn(sums[at], sums[at + 1]), least);
           });
-          if (const int64_t at = place(tile, group, half); at >= 0) {
-            *reinterpret_cast<uint4*>(static_cast<Stored*>(job.output) + at) =
-                *reinterpret_cast<const uint4*>(&values);
-          }
+          to[group * kGroup / kLanes] = *reinterpret_cast<const uint4*>(&values);
         });
-        fetch(group + kAhead < kGroups ? tile : tile + stride, (group + kAhead) % kGroups);
       });
     }
   }
@@ -166,8 +195,7 @@ struct Tiling {
 
 template <int kColumns, int kBlocks, Operand kOperand>
 __global__ void __cluster_dims__(kBlocks, 1, 1) __launch_bounds__(kThreads, 1)
-    convolve_tiles(const __grid_constant__ CUtensorMap pixels,
-                   const __grid_constant__ CUtensorMap weights,
+    convolve_tiles(const __grid_constant__ Maps maps,
                    const __grid_constant__ TiledConvolution job) {
   extern __shared__ uint8_t shared[];
   const auto start = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
@@ -180,11 +208,16 @@ __global__ void __cluster_dims__(kBlocks, 1, 1) __launch_bounds__(kThreads, 1)
     }
     asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async;" ::: "memory");
   }
+  if (job.bias != nullptr) {
+    auto* bias = reinterpret_cast<uint4*>(shared + (tiling.ring - start) + kBiasAt);
+    for (int i = threadIdx.x; i < job.outputs / kLanes; i += kThreads)
+      bias[i] = static_cast<const uint4*>(job.bias)[i];
+  }
   sync_cluster();
   // No block may leave while another can still write to its barriers.
   if (threadIdx.x >= 32 * kMultiplyingWarps) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 32 * kMultiplyingWarps) tiling.copy(pixels, weights);
+    if (threadIdx.x == 32 * kMultiplyingWarps) tiling.copy(maps);
     __syncwarp();
     if (kBlocks > 1) sync_cluster();
   } else {
@@ -266,6 +299,15 @@ CUtensorMap weight_map(const TiledConvolution& job, int outputs) {
       {cuuint32_t(kDepthBytes / bytes_of(job)), 2, 4, 4, cuuint32_t(outputs / kGroup)});
 }
 
+/// Of a tensor that has the output's shape, and may be null.
+CUtensorMap beside_map(TiledConvolution job, const void* data) {
+  if (data == nullptr) return {};
+  job.operand = Operand::kBFloat16;
+  const cuuint64_t columns = job.outputs;
+  return tiled_map<2>(job, data, {columns, cuuint64_t(job.images) * job.height * job.width},
+                      {2 * columns}, {kBoxColumns, kTileRows});
+}
+
 int64_t count_tiles(const TiledConvolution& job, int columns, int blocks) {
   return divide_up(int64_t{job.images} * job.height * job.width, kTileRows * blocks) * blocks *
          (job.outputs / columns);
@@ -273,13 +315,14 @@ int64_t count_tiles(const TiledConvolution& job, int columns, int blocks) {
 
 template <int kColumns, int kBlocks, Operand kOperand>
 void run(const TiledConvolution& job, int processors, Stream stream) {
-  constexpr int kSharedBytes = kRingBytes + 2 * kAlignment;
+  constexpr int kSharedBytes = kAlignment + kBiasAt + 2 * TiledConvolution::kMostOutputs;
   const auto kernel = convolve_tiles<kColumns, kBlocks, kOperand>;
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes);
   const int64_t blocks =
       std::min<int64_t>(count_tiles(job, kColumns, kBlocks), processors / kBlocks * kBlocks);
-  start(kernel, blocks, kThreads, kSharedBytes, stream, pixel_map(job),
-        weight_map(job, kColumns / kBlocks), job);
+  const Maps maps{pixel_map(job), weight_map(job, kColumns / kBlocks),
+                  beside_map(job, job.residual), beside_map(job, job.gate)};
+  start(kernel, blocks, kThreads, kSharedBytes, stream, maps, job);
 }
 
 }  // namespace

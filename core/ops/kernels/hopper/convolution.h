@@ -10,8 +10,9 @@ enum class Operand { kBFloat16, kFloat8, kWideFloat8 };  // The last two are E4M
 /// output = relu(factor * convolution(input) + bias + residual) where gate > 0, and 0 elsewhere.
 /// Each part is optional. Stride 1, padded to keep the size; maps are channels-last.
 struct TiledConvolution {
-  static constexpr int kOutputStep = 128;  // `outputs` is a multiple of this,
-  static constexpr int kInputBytes = 128;  // and the bytes of a pixel's `inputs` of this.
+  static constexpr int kOutputStep = 128;    // `outputs` is a multiple of this,
+  static constexpr int kMostOutputs = 4096;  // With a bias, which shared memory holds.
+  static constexpr int kInputBytes = 128;    // and the bytes of a pixel's `inputs` of this.
 
   int images, height, width, inputs, outputs;
   int side;         // Of the kernel: 1 or 3.

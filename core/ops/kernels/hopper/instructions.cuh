@@ -41,6 +41,14 @@ __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
+__device__ inline uint4 read_shared(uint32_t address) {
+  uint4 all;
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(all.x), "=r"(all.y), "=r"(all.z), "=r"(all.w)
+               : "r"(address));
+  return all;
+}
+
 __device__ inline void copy_rows(uint32_t to, const CUtensorMap& map, uint32_t barrier, int column,
                                  int row) {
   asm volatile(
