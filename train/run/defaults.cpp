@@ -19,10 +19,11 @@ constexpr int kGpuTileSide = 640;
 
 constexpr int kBaseBatch = 8;
 constexpr int kCpuBatch = 2;
-// ResNet-50 peaks at 710 bytes for a pixel of a batch, and at 1,250 with nothing frozen. These leave
+// For a pixel of a batch. ResNet-50 peaks at 710 bytes, and at 1,250 with nothing frozen; the rest is
 // room for larger heads and for the allocator's waste.
-constexpr double kGpuBytesPerPixel = 1100;
-constexpr double kUnfrozenBytesPerPixel = 1700;
+constexpr double kFrozenResNetBytes = 1100;
+constexpr double kResNetBytes = 1700;
+constexpr double kOtherBackboneBytes = 2500;  // A generous guess.
 
 // A run sees kSamplesFactor * images ^ kSamplesPower samples: 125 epochs of 128 images, 36 of COCO.
 constexpr double kSamplesFactor = 300;
@@ -77,10 +78,16 @@ std::array<int, 2> image_size_for(const Spec& spec, const Dataset& set,
   return {round_up(height * zoom), round_up(width * zoom)};
 }
 
+double bytes_per_pixel(const ModelSpec& model) {
+  if (!model.backbone.starts_with("resnet")) return kOtherBackboneBytes;
+  const bool frozen = *model.freeze_bn && !model.freeze_blocks->empty() && !model.enable_qat;
+  return (frozen ? kFrozenResNetBytes : kResNetBytes) * (model.backbone == "resnet101" ? 1.5 : 1);
+}
+
 int batch_size_for(const Spec& spec, const Machine& machine) {
   if (!machine.gpu) return kCpuBatch;
   const auto [height, width] = *spec.data.image_size;
-  const double image_bytes = kGpuBytesPerPixel * height * width;
+  const double image_bytes = bytes_per_pixel(spec.model) * height * width;
   const auto memory = static_cast<double>(machine.gpu_memory);
   int batch = kBaseBatch;
   while (batch > 1 && memory > 0 && batch * image_bytes > memory) batch /= 2;

@@ -150,6 +150,7 @@ TEST_CASE("a small GPU gets a smaller batch") {
   const Dataset set = uniform_set(9, {1344, 832});
   CHECK(*with_defaults({}, set, {.gpu_memory = int64_t{6} << 30}).train.batch_size <
         *with_defaults({}, set, {.gpu_memory = int64_t{80} << 30}).train.batch_size);
+  CHECK(*with_defaults({}, set, {.gpu_memory = int64_t{12} << 30}).train.batch_size == 8);
 }
 
 TEST_CASE("a rate that only SGD can take chooses SGD") {
