@@ -39,7 +39,10 @@ set(data_parts hub unicode data eval run task_data)
 
 maskwright_part(kernels FOLDERS core/ops/kernels USES core)
 target_compile_options(maskwright_kernels PRIVATE
-  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda>)
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda>
+  # These let the lanes of the CPU twins become vectors.
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>
+  $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O3>)
 # Its instructions exist on Hopper alone, whatever cards the rest is compiled for.
 maskwright_part(hopper FOLDERS core/ops/kernels/hopper USES kernels)
 target_sources(maskwright_hopper PRIVATE core/ops/kernels/hopper/convolution.h)  # Never empty.

@@ -9,6 +9,7 @@
 #include <maskwright/core/stored_thresholds.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/model_predictor.h>
+#include <maskwright/models/shared_predictor.h>
 
 namespace maskwright {
 namespace {
@@ -74,6 +75,10 @@ class ModelPredictor : public Predictor {
 std::unique_ptr<Predictor> make_predictor(const Checkpoint& checkpoint, int batch_size) {
   return std::make_unique<ModelPredictor>(load_model(checkpoint), batch_size,
                                           stored_thresholds(checkpoint));
+}
+
+std::unique_ptr<Predictor> share_as_predictor(std::shared_ptr<Model> model, int batch_size) {
+  return std::make_unique<ModelPredictor>(std::move(model), batch_size, std::vector<double>());
 }
 
 std::unique_ptr<Predictor> make_predictor(const Model& model, int batch_size) {

@@ -49,6 +49,14 @@ maskwright_tests(models LIBTORCH FOLDERS models losses)
 maskwright_tests(train LIBTORCH FOLDERS train)
 maskwright_tests(export LIBTORCH FOLDERS export)
 
+# The paths that a T4, A10, A100 or RTX card takes, on whatever GPU there is.
+foreach(name ops train)
+  add_test(NAME "${name}: as on an older GPU" COMMAND test-${name} "[gpu]"
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties("${name}: as on an older GPU" PROPERTIES SKIP_RETURN_CODE 77
+    ENVIRONMENT MASKWRIGHT_WITHOUT=bf16,fusion,conditionals,hopper)
+endforeach()
+
 # Shows the tests in Python what the readers make of a file.
 add_executable(test-dump data/dump/main.cpp)
 maskwright_configure(test-dump)

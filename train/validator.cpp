@@ -9,7 +9,7 @@
 #include <maskwright/eval/report/contact_sheet.h>
 #include <maskwright/eval/report/report.h>
 #include <maskwright/eval/share.h>
-#include <maskwright/models/model_predictor.h>
+#include <maskwright/models/shared_predictor.h>
 #include <maskwright/train/objective.h>
 #include <maskwright/train/snapshot.h>
 #include <maskwright/train/validator.h>
@@ -84,7 +84,8 @@ std::optional<std::map<std::string, double>> Validator::score(const Model& model
   }
   std::string share;
   const auto predict = [&] {
-    std::unique_ptr<Predictor> predictor = make_predictor(*copy_, *plan_.spec.evaluate.batch_size);
+    std::unique_ptr<Predictor> predictor =
+        share_as_predictor(copy_, *plan_.spec.evaluate.batch_size);
     share = evaluate_share(*predictor, dataset(), ranks.rank, ranks.size);
     if (ranks.rank == 0 && is_finished(plan_)) last_predictor_ = std::move(predictor);
   };
@@ -115,7 +116,7 @@ std::optional<LabelReview> Validator::review(double run_seconds) {
   try {
     const at::NoGradGuard no_gradients;
     std::unique_ptr<Predictor> predictor = std::move(last_predictor_);
-    if (!predictor) predictor = make_predictor(*copy_, *plan_.spec.evaluate.batch_size);
+    if (!predictor) predictor = share_as_predictor(copy_, *plan_.spec.evaluate.batch_size);
     // A batch that is not full takes as long as one that is.
     const double fewest = std::max<double>(kFewestReviewed, predictor->batch_size());
     return review_labels(*predictor, plan_.train_set,

@@ -129,3 +129,10 @@ def test_the_floor_counts_the_arithmetic(on_the_cpu, monkeypatch):
     figures = floor.measure(model, floor.noise(2, 3, 832, 1344), "train", 1e15)
     assert figures["train_dense_images_per_s"] == 200
     assert figures["train_tflop_per_image"] == 1.61
+
+
+@pytest.mark.parametrize("network", ["fast", "dinov2"])
+def test_a_network_of_our_shape_trains(run, root, data, network):
+    flags = "--size 64 64 --batch 1 --steps 2 --device cpu".split()
+    done = run(sys.executable, root / "bench/same_network.py", network, data, *flags)
+    assert json.loads(done.stdout)["train_images_per_s"] > 0

@@ -102,7 +102,8 @@ TEST_CASE("a damaged image decodes or is refused") {
       damaged[random.uniform(0, std::min(static_cast<int>(damaged.size()), 90))] ^=
           static_cast<char>(1 << random.uniform(0, 4));
       try {
-        CHECK(!decode_stored(damaged, "a").samples.empty());
+        const StoredImage image = decode_stored(damaged, "a");
+        CHECK(!image.samples.empty());
       } catch (const InputError&) {
         ++refused;
       }

@@ -117,6 +117,21 @@ TEST_CASE_METHOD(Shapes, "boxes and masks follow the pixels through every augmen
   }
 }
 
+TEST_CASE_METHOD(Shapes, "a run ends without mosaics and quarter turns") {
+  spec.data.augment.scale = {1, 1};
+  spec.data.augment.horizontal_flip = 0;
+  spec.train.steps = 100;
+  Spec turned = spec;
+  turned.data.augment.quarter_turn = 1;
+  if (GENERATE(false, true)) turned.data.augment.mosaic = 1;
+  const auto is_plain = [&](int64_t step) {
+    const LoaderOptions options{.batch_size = 2, .first_batch = step};
+    return same(Loader(turned, dataset, options).next(), Loader(spec, dataset, options).next());
+  };
+  CHECK_FALSE(is_plain(69));
+  CHECK(is_plain(70));
+}
+
 TEST_CASE_METHOD(Shapes, "a batch depends on its index, not on threads, cache or history") {
   augment_strongly();
   spec.data.augment.color_jitter = 0.3;

@@ -22,7 +22,7 @@ def model(mw, trained_model):
 
 @pytest.fixture(scope="module")
 def photos(shapes):
-    return sorted(shapes.glob("images/*"))[:4]
+    return sorted(shapes.glob("images/val/*"))[:4]
 
 
 def test_predict_gives_what_the_command_writes(mw, model, trained_model, photos, tmp_path):

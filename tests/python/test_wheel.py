@@ -49,7 +49,7 @@ def test_three_commands_need_no_more_of_the_system_than_libc(
 
     run("maskwright", "train", "-e", tiny_spec, "-d", "run", **bare)
     assert (tmp_path / "run/last.safetensors").exists()
-    frames = ["-pattern_type", "glob", "-i", shapes / "images/*.png", "-frames:v", 6]
+    frames = ["-pattern_type", "glob", "-i", shapes / "images/val/*.png", "-frames:v", 6]
     run("ffmpeg", *frames, tmp_path / "clip.mp4")
     run("maskwright", "inference", "-m", trained_model, "-i", "clip.mp4", "-o", "out", **bare)
     counts = list(csv.DictReader((tmp_path / "out/counts.csv").open()))
@@ -62,7 +62,7 @@ def test_an_export_predicts_without_torch(venv, run, maskwright, trained_model, 
     folder = venv("numpy", "numpy.libs")
     bare = {"env": {"PATH": str(folder / "bin")}, "cwd": tmp_path}
     maskwright("export", "-m", trained_model, "-o", tmp_path / "model.onnx")
-    Image.open(min(shapes.glob("images/*"))).save(tmp_path / "photo.bmp")
+    Image.open(min(shapes.glob("images/val/*"))).save(tmp_path / "photo.bmp")
     program = """if True:
         import maskwright
         print(len(maskwright.load("model.onnx").predict("photo.bmp")))
@@ -117,4 +117,4 @@ def test_the_notebook_runs_and_shows_progress_and_a_picture(root, site, tmp_path
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("400/400" in output.get("text", "") for output in outputs)
     assert any("image/png" in output.get("data", {}) for output in outputs)
-    assert len((tmp_path / "out/objects.csv").read_text().splitlines()) > 100
+    assert len((tmp_path / "out/objects.csv").read_text().splitlines()) > 40

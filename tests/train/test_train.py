@@ -112,3 +112,8 @@ def test_overruling_what_pretrained_weights_expect_is_named(maskwright, tiny_spe
     changed = maskwright("train", "-d", tmp_path / "other", *flags, "model.roi_align.aligned=true")
     assert "weights learned with" not in kept.stderr
     assert "aligned is true, but the pretrained weights learned with false" in changed.stderr
+
+
+def test_fp8_is_refused_where_it_is_missing(maskwright, tiny_spec, tmp_path):
+    done = maskwright("train", "-e", tiny_spec, "-d", tmp_path, "precision=fp8", "device=cpu", status=2)
+    assert "fp8 needs a Hopper GPU" in done.stderr

@@ -13,6 +13,7 @@
 #include <mutex>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/ops/core_sharing.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/core/ops/graph/step_runner.h>
 
@@ -243,9 +244,10 @@ StepRunner::StepRunner([[maybe_unused]] at::Device device, [[maybe_unused]] bool
     return;
   }
 #endif
-  state_->run = [work = std::move(work)](const Arrays& inputs, int /*variant*/) {
+  state_->run = [work = std::move(work), cores = std::make_shared<ops::CoreSharing>()](
+                    const Arrays& inputs, int /*variant*/) {
     std::promise<Arrays> outputs;
-    outputs.set_value(to_arrays(work(to_tensors(inputs))));
+    cores->run([&] { outputs.set_value(to_arrays(work(to_tensors(inputs)))); });
     return outputs.get_future();
   };
 }

@@ -7,7 +7,7 @@
 #define MASKWRIGHT_INLINE __host__ __device__ __forceinline__
 #define MASKWRIGHT_UNROLL _Pragma("unroll")
 #else
-#define MASKWRIGHT_INLINE inline
+#define MASKWRIGHT_INLINE __attribute__((always_inline, flatten)) inline
 #define MASKWRIGHT_UNROLL
 #endif
 

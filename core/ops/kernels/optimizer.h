@@ -103,16 +103,20 @@ struct UpdateWeights {
     each_lane([&](int lane) {
       const float sign = w[lane] == 0 ? 0 : copysignf(1, w[lane]);
       g[lane] = g[lane] * factor + regularized * (coupled_decay * w[lane] + l1 * sign);
-      float direction = 0;
-      if (second_moment == nullptr) {
-        direction = m[lane] = beta1 * m[lane] + g[lane];
-      } else {
+    });
+    Lanes direction;
+    if (second_moment == nullptr) {
+      each_lane([&](int lane) { direction[lane] = m[lane] = beta1 * m[lane] + g[lane]; });
+    } else {
+      each_lane([&](int lane) {
         m[lane] += (1 - beta1) * (g[lane] - m[lane]);
         v[lane] += (1 - beta2) * (g[lane] * g[lane] - v[lane]);
-        direction =
+        direction[lane] =
             m[lane] / (s.first_correction * (sqrtf(v[lane] / s.second_correction) + epsilon));
-      }
-      w[lane] -= rate * (direction + regularized * decoupled_decay * w[lane]);
+      });
+    }
+    each_lane([&](int lane) {
+      w[lane] -= rate * (direction[lane] + regularized * decoupled_decay * w[lane]);
       mean[lane] += s.average_rate * (w[lane] - mean[lane]);
     });
     store<float>(weights, offset, w);

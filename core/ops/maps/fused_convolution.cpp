@@ -12,11 +12,6 @@ namespace {
 
 using kernels::kLanes;
 
-int experiment() {
-  static const int bits = std::getenv("MW_TILES") ? std::atoi(std::getenv("MW_TILES")) : 25;
-  return bits;
-}
-
 thread_local FoldCache* fold_cache = nullptr;
 
 kernels::StoredNorm stored(const NormTensors& norm) {
@@ -245,12 +240,9 @@ Tensor fused_convolve(const Tensor& input, const ConvWeights& weights, const Con
     if (rectify) backward.own_gate = std::make_shared<Gate>();
     backward.input_gate = gate_of(x);
   }
-  backward.tiled = tiles && (backward.fp8 || (experiment() & (!backward.input_gate ? 32
-                                                              : wide               ? 16
-                                                                                   : 8)) != 0);
-  const bool tiled = tiles && (backward.fp8 || (experiment() & (wide ? (rectify ? 4 : 64)
-                                                                : added.defined() ? 1
-                                                                                  : 2)) != 0);
+  backward.tiled = tiles;
+  // Forward, cuDNN and cuBLAS are as fast or faster wherever they need no second pass.
+  const bool tiled = tiles && (backward.fp8 || (wide ? !rectify : added.defined()));
 
   const auto cast_weights = [&] {
     ConvWeights* cached = fold_cache != nullptr ? fold_cache->find(weights.weight) : nullptr;

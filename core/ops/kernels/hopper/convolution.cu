@@ -151,6 +151,9 @@ struct Tiling {
           change(sums[sum_at(part * kGroups + group, i % 2, lane)], lane_of(values, lane));
         });
       });
+      // Without this the copy engine may overwrite the stage before the reads above are done.
+      each_lane<kColumns / 2>([&](int i) { asm volatile("" : "+f"(sums[i])::"memory"); });
+      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
       __syncwarp();
       release(stage);
       advance();
@@ -327,8 +330,6 @@ void run(const TiledConvolution& job, int processors, Stream stream) {
 
 }  // namespace
 
-int forced_tiling = 0;
-
 template <>
 void run_cuda(const TiledConvolution& job, Stream stream) {
   int device = 0;
@@ -338,17 +339,14 @@ void run_cuda(const TiledConvolution& job, Stream stream) {
   const auto waves = [&](int columns, int blocks) {
     return divide_up(count_tiles(job, columns, blocks), processors);
   };
-  const bool deep = job.side * job.side * job.inputs >= 512;
-  int tiling = job.outputs % 256 == 0 && deep && 16 * waves(256, 2) <= 10 * waves(128, 1) ? 4 : 1;
-  if (forced_tiling > 0) tiling = forced_tiling;
   if (job.operand == Operand::kFloat8)
     return run<256, 2, Operand::kFloat8>(job, processors, stream);
   if (job.operand == Operand::kWideFloat8)
     return run<256, 2, Operand::kWideFloat8>(job, processors, stream);
-  if (tiling == 1) run<128, 1, Operand::kBFloat16>(job, processors, stream);
-  if (tiling == 2) run<128, 2, Operand::kBFloat16>(job, processors, stream);
-  if (tiling == 3) run<256, 1, Operand::kBFloat16>(job, processors, stream);
-  if (tiling == 4) run<256, 2, Operand::kBFloat16>(job, processors, stream);
+  // A wide tile takes 1.6 times as long as a narrow one.
+  if (job.outputs % 256 == 0 && 16 * waves(256, 2) <= 10 * waves(128, 1))
+    return run<256, 2, Operand::kBFloat16>(job, processors, stream);
+  run<128, 1, Operand::kBFloat16>(job, processors, stream);
 }
 
 }  // namespace maskwright::kernels
