@@ -87,10 +87,15 @@ def main() -> None:
     model = fast(classes) if args.network == "fast" else MaskRCNN(SmallVit(), classes)
     model.transform.resize = lambda image, target=None: (image, target)
     model.transform.batch_images = lambda images, **_: torch.stack(
-        [F.pad(one, (0, args.size[1] - one.shape[2], 0, args.size[0] - one.shape[1])) for one in images]
+        [
+            F.pad(one, (0, args.size[1] - one.shape[2], 0, args.size[0] - one.shape[1]))
+            for one in images
+        ]
     ).contiguous(memory_format=torch.channels_last)
     model.to(args.device, memory_format=torch.channels_last)
-    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-4, fused=True)
+    optimizer = torch.optim.AdamW(
+        [p for p in model.parameters() if p.requires_grad], 1e-4, fused=True
+    )
     seconds = []
     for _ in range(args.steps):
         start = time.perf_counter()

@@ -16,8 +16,8 @@ constexpr double kZoom = 2;
 constexpr double kInset = 0.5 / kZoom;
 
 constexpr double kLeastTolerance = 1;  // Below it, an outline follows the steps of the pixels.
-constexpr double kCoarsest = 0.03;       // Of the side of a square with the part's area.
-constexpr double kMostStray = 0.04;      // The share of its area between a ring and its polygon.
+constexpr double kCoarsest = 0.03;     // Of the side of a square with the part's area.
+constexpr double kMostStray = 0.04;    // The share of its area between a ring and its polygon.
 
 std::vector<Ring> rings_of(const Rle& mask) {
   const Box box = runs_box(mask.counts, mask.height);

@@ -14,9 +14,9 @@ namespace {
 /// Null where the system lacks the codecs of the OpenCV release that we were built with.
 template <typename Function>
 Function* entry(const char* symbol) {
-  static void* const library =
-      dlopen(fmt::format("libopencv_imgcodecs.so.{}{:02}", CV_VERSION_MAJOR, CV_VERSION_MINOR).c_str(),
-             RTLD_LAZY | RTLD_LOCAL);
+  static void* const library = dlopen(
+      fmt::format("libopencv_imgcodecs.so.{}{:02}", CV_VERSION_MAJOR, CV_VERSION_MINOR).c_str(),
+      RTLD_LAZY | RTLD_LOCAL);
   return reinterpret_cast<Function*>(library != nullptr ? dlsym(library, symbol) : nullptr);
 }
 
@@ -44,13 +44,15 @@ cv::Mat decode_with_opencv(std::string_view bytes, const std::string& name, bool
 
 std::string encode_with_opencv(const cv::Mat& image, const std::string& extension) {
   auto* imencode = entry<decltype(cv::imencode)>(
-      "_ZN2cv8imencodeERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKNS_11_InputArrayERSt6"
+      "_ZN2cv8imencodeERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKNS_11_"
+      "InputArrayERSt6"
       "vectorIhSaIhEERKSB_IiSaIiEE");
   cv::Mat bgr;
   if (image.channels() == 3) cv::cvtColor(image, bgr, cv::COLOR_RGB2BGR);
   std::vector<uint8_t> bytes;
   try {
-    if (imencode == nullptr || !imencode(extension, bgr.empty() ? image : bgr, bytes, {})) return {};
+    if (imencode == nullptr || !imencode(extension, bgr.empty() ? image : bgr, bytes, {}))
+      return {};
   } catch (const cv::Exception& error) {
     if (is_out_of_memory(error)) throw;
     return {};

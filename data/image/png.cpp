@@ -58,10 +58,10 @@ bool run(Decoder& decoder, bool alpha) {
   png_set_swap(png);
   const int passes = png_set_interlace_handling(png);
   png_read_update_info(png, info);
-  decoder.pixels.create(
-      static_cast<int>(png_get_image_height(png, info)),
-      static_cast<int>(png_get_image_width(png, info)),
-      CV_MAKETYPE(png_get_bit_depth(png, info) == 16 ? CV_16U : CV_8U, png_get_channels(png, info)));
+  decoder.pixels.create(static_cast<int>(png_get_image_height(png, info)),
+                        static_cast<int>(png_get_image_width(png, info)),
+                        CV_MAKETYPE(png_get_bit_depth(png, info) == 16 ? CV_16U : CV_8U,
+                                    png_get_channels(png, info)));
   for (int pass = 0; pass < passes; ++pass) {
     for (int y = 0; y < decoder.pixels.rows; ++y) png_read_row(png, decoder.pixels.ptr(y), nullptr);
   }

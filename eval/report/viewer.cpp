@@ -20,7 +20,7 @@ constexpr int kFullSide = 900;  // At full size, a smaller image is enlarged by 
 constexpr size_t kMostPoints = 6000;  // Of one path.
 constexpr size_t kMostExactPoints = 150;
 constexpr size_t kMostCaptions = 24;  // With more, captions start switched off.
-constexpr double kSmallShare = 0.1;  // Of the image's side. Such objects' captions need full size.
+constexpr double kSmallShare = 0.1;   // Of the image's side. Such objects' captions need full size.
 
 // By Layer, and by Mark.
 constexpr std::array kLayerNames{"label", "prediction"};

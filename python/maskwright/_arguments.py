@@ -34,7 +34,9 @@ def flag_words(flags: Mapping[str, Any]) -> list[str]:
         elif isinstance(value, list | tuple):
             words += [f"--{name}", *map(path_word, value)]
         elif value is not False and value is not None:
-            words.append(f"--{name}={os.fspath(value) if isinstance(value, os.PathLike) else value}")
+            words.append(
+                f"--{name}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
+            )
     return words
 
 

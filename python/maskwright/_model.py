@@ -50,7 +50,9 @@ class Found:
     size: tuple[int, int]
     """The image's height and width."""
 
-    def __init__(self, handle: ctypes.c_void_p, summary: dict[str, Any], classes: list[str]) -> None:
+    def __init__(
+        self, handle: ctypes.c_void_p, summary: dict[str, Any], classes: list[str]
+    ) -> None:
         self._handle = handle
         weakref.finalize(self, function("forget"), handle)
         objects = summary["objects"]

@@ -52,7 +52,9 @@ def fault(status: int, printed: str, log: str) -> MaskwrightError:
     return kind(f"{cause if found else log[-2000:]}{printed}".strip())
 
 
-def run(words: Sequence[str], listener: tuple[socket.socket, socket.socket, Listener] | None = None) -> str:
+def run(
+    words: Sequence[str], listener: tuple[socket.socket, socket.socket, Listener] | None = None
+) -> str:
     """Gives what the verb printed. `listener`: our socket, the verb's, and who hears from it."""
     program, words = command(words)
     printed, log = Echo("stdout"), Echo("stderr")

@@ -79,5 +79,7 @@ def train(
     with ours, theirs:
         flags = {"run_dir": run_dir, "spec": spec, "gpus": gpus, "listener": theirs.fileno()}
         labels = [] if data is None else [path_word(data)]
-        run(["train", *labels, *override_words(overrides), *flag_words(flags)], (ours, theirs, hear))
+        run(
+            ["train", *labels, *override_words(overrides), *flag_words(flags)], (ours, theirs, hear)
+        )
     return results[0]

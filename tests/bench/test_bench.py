@@ -133,6 +133,6 @@ def test_the_floor_counts_the_arithmetic(on_the_cpu, monkeypatch):
 
 @pytest.mark.parametrize("network", ["fast", "dinov2"])
 def test_a_network_of_our_shape_trains(run, root, data, network):
-    flags = "--size 64 64 --batch 1 --steps 2 --device cpu".split()
+    flags = ["--size", "64", "64", "--batch", "1", "--steps", "2", "--device", "cpu"]
     done = run(sys.executable, root / "bench/same_network.py", network, data, *flags)
     assert json.loads(done.stdout)["train_images_per_s"] > 0

@@ -200,7 +200,9 @@ def test_training_keeps_the_threshold_that_evaluate_finds(maskwright, home):
     for name in ("best", "last"):
         file = Path(f"again/{name}.safetensors")
         kept = json.loads(read_checkpoint(file)[1]["notes/thresholds"])["by_class"]
-        rows = [line.split() for line in maskwright("evaluate", "-m", file).stdout.splitlines()[-4:]]
+        rows = [
+            line.split() for line in maskwright("evaluate", "-m", file).stdout.splitlines()[-4:]
+        ]
         for threshold, row in zip(kept, rows[:3], strict=True):
             best = row[2] if int(row[3]) >= 30 else rows[3][2]
             assert threshold == float(row[1]) == float(best)

@@ -36,7 +36,8 @@ TEST_CASE("a round object's polygon has few points and its area") {
 TEST_CASE("rectangles, lines and dots keep their pixels as polygons") {
   cv::Mat bitmap = cv::Mat::zeros(60, 80, CV_8UC1);
   CHECK(polygons_of(bitmap_to_rle(bitmap)).empty());
-  for (const cv::Rect rect : {cv::Rect(0, 0, 80, 60), {5, 7, 30, 20}, {3, 9, 40, 1}, {79, 59, 1, 1}}) {
+  for (const cv::Rect rect :
+       {cv::Rect(0, 0, 80, 60), {5, 7, 30, 20}, {3, 9, 40, 1}, {79, 59, 1, 1}}) {
     CAPTURE(rect);
     bitmap.setTo(0)(rect) = 1;
     const auto polygons = polygons_of(bitmap_to_rle(bitmap));
@@ -111,8 +112,8 @@ TEST_CASE("a class with few objects takes the threshold of all") {
 }
 
 TEST_CASE("names sort as their numbers do") {
-  const std::vector<std::string> sorted{"a/9", "a-1", "a01", "a1", "a1b", "a2", "a10",
-                                        "a99999999999999999999999", "b"};
+  const std::vector<std::string> sorted{
+      "a/9", "a-1", "a01", "a1", "a1b", "a2", "a10", "a99999999999999999999999", "b"};
   for (size_t i = 0; i < sorted.size(); ++i) {
     for (size_t j = 0; j < sorted.size(); ++j) CHECK(natural_less(sorted[i], sorted[j]) == (i < j));
   }

@@ -248,8 +248,9 @@ TEST_CASE("inference writes each image once, inside its folder") {
     CHECK(summary.unreadable == 1);
     CHECK(summary.objects == 5);
     CHECK(files_in(options.output) ==
-          std::set<std::string>{"annotations.json", "images.json", "results.json", "objects.csv", "counts.csv", ".maskwright-tables",
-                                "overlays/in/a.jpg", "overlays/in/a-2.png", "overlays/in/a-3.png",
+          std::set<std::string>{"annotations.json", "images.json", "results.json", "objects.csv",
+                                "counts.csv", ".maskwright-tables", "overlays/in/a.jpg",
+                                "overlays/in/a-2.png", "overlays/in/a-3.png",
                                 "overlays/in/deep/a.png", "overlays/other/b.png"});
     const cv::Mat overlay = read_image(options.output / "overlays/other/b.png");
     CHECK(overlay.at<cv::Vec3b>(ellipse.centre) != cv::Vec3b(0, 255, 0));

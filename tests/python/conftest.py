@@ -19,7 +19,15 @@ def wheel(root, bin_dir, run, tmp_path_factory):
             path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"  # For patchelf.
             options = ["--no-deps", "--no-build-isolation", "-w", folder]
             options += ["--config-settings", f"build-dir={bin_dir.parent}"]
-            run(sys.executable, "-m", "pip", "wheel", *options, root, env=os.environ | {"PATH": path})
+            run(
+                sys.executable,
+                "-m",
+                "pip",
+                "wheel",
+                *options,
+                root,
+                env=os.environ | {"PATH": path},
+            )
     return next(folder.glob("*.whl"))
 
 

@@ -34,7 +34,9 @@ def test_predict_gives_what_the_command_writes(mw, model, trained_model, photos,
         found = model.predict(photo, threshold=0.5)
         assert found.scores == pytest.approx([one["score"] for one in wanted], abs=1e-3)
         assert list(found.labels + 1) == [one["category_id"] for one in wanted]
-        for box, mask, parts, one in zip(found.boxes, found.masks, found.polygons, wanted, strict=True):
+        for box, mask, parts, one in zip(
+            found.boxes, found.masks, found.polygons, wanted, strict=True
+        ):
             x, y, width, height = one["bbox"]
             assert box == pytest.approx([x, y, x + width, y + height], abs=0.05)
             assert (mask != coco_mask.decode(one["segmentation"])).sum() <= 2
@@ -98,7 +100,10 @@ def test_faults_are_exceptions_with_the_cause(mw, model, tiny_spec, tmp_path):
         (lambda: model.predict(np.zeros((3, 64, 64), np.uint8)), "64 channels"),
         (lambda: model.predict(np.zeros((9, 9)), threshold=50), "from 0 to 1"),
         (lambda: mw.check(tmp_path / "absent"), "absent"),
-        (lambda: mw.train(spec=tiny_spec, run_dir=tmp_path / "r", overrides={"train.step": 1}), "train.steps"),
+        (
+            lambda: mw.train(spec=tiny_spec, run_dir=tmp_path / "r", overrides={"train.step": 1}),
+            "train.steps",
+        ),
         (lambda: mw.export("run", "a.onnx", colour="red"), "--colour"),
     ]:
         with pytest.raises(mw.InputError, match=cause):
@@ -110,7 +115,9 @@ def test_a_callback_stops_a_run_and_the_same_call_resumes(mw, tiny_spec, tmp_pat
 
     def train(callback):
         overrides = {"train": {"steps": np.int64(30), "log_every": 5}, "seed": 3}
-        return mw.train(spec=tiny_spec, run_dir=tmp_path / "a b", overrides=overrides, callback=callback)
+        return mw.train(
+            spec=tiny_spec, run_dir=tmp_path / "a b", overrides=overrides, callback=callback
+        )
 
     stopped = train(lambda progress: progress.step < 10)
     assert not stopped.finished and 10 <= stopped.step < 30
@@ -149,7 +156,9 @@ def test_the_verbs_agree(mw, model, trained_model, shapes, photos, tmp_path):
     assert figures["mask_AP"] > 0.2
     assert mw.score(labels, tmp_path / "results.json")["mask_AP"] == figures["mask_AP"]
     exported = mw.load(mw.export(trained_model, tmp_path / "model.onnx", overrides=data))
-    assert exported.predict(photos[0]).boxes == pytest.approx(model.predict(photos[0]).boxes, abs=0.1)
+    assert exported.predict(photos[0]).boxes == pytest.approx(
+        model.predict(photos[0]).boxes, abs=0.1
+    )
     pruned = mw.prune(trained_model, tmp_path / "small.safetensors", keep=0.5)
     assert pruned.stat().st_size < trained_model.stat().st_size
     assert mw.load(pruned).classes == model.classes == ["circle", "square", "triangle"]

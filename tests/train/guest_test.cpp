@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include <maskwright/core/error.h>
+#include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/maps/cudnn_fusion.h>
 #include <maskwright/eval/draw.h>
 #include <maskwright/eval/evaluate.h>
@@ -158,7 +159,8 @@ TEST_CASE("a layer that cuDNN refuses leaves the others fused", "[gpu]") {
   const Tensor bias = map({1, 16, 1, 1}).flatten();
   CHECK_FALSE(
       ops::cudnn_rectified(map({1, 24, 9, 9}), {map({16, 16, 3, 3}), bias}, {}, {}).defined());
-  CHECK(ops::cudnn_rectified(map({1, 16, 9, 9}), {map({16, 16, 3, 3}), bias}, {}, {}).defined());
+  CHECK(ops::cudnn_rectified(map({1, 16, 9, 9}), {map({16, 16, 3, 3}), bias}, {}, {}).defined() ==
+        gpu_has(*gpu, GpuFeature::kFusion));
 }
 
 }  // namespace

@@ -115,5 +115,7 @@ def test_overruling_what_pretrained_weights_expect_is_named(maskwright, tiny_spe
 
 
 def test_fp8_is_refused_where_it_is_missing(maskwright, tiny_spec, tmp_path):
-    done = maskwright("train", "-e", tiny_spec, "-d", tmp_path, "precision=fp8", "device=cpu", status=2)
+    done = maskwright(
+        "train", "-e", tiny_spec, "-d", tmp_path, "precision=fp8", "device=cpu", status=2
+    )
     assert "fp8 needs a Hopper GPU" in done.stderr

@@ -19,8 +19,8 @@ constexpr int kGpuTileSide = 640;
 
 constexpr int kBaseBatch = 8;
 constexpr int kCpuBatch = 2;
-// For a pixel of a batch. ResNet-50 peaks at 710 bytes, and at 1,250 with nothing frozen; the rest is
-// room for larger heads and for the allocator's waste.
+// For a pixel of a batch. ResNet-50 peaks at 710 bytes, and at 1,250 with nothing frozen; the rest
+// is room for larger heads and for the allocator's waste.
 constexpr double kFrozenResNetBytes = 1100;
 constexpr double kResNetBytes = 1700;
 constexpr double kOtherBackboneBytes = 2500;  // A generous guess.
