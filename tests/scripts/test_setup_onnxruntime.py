@@ -7,8 +7,8 @@ import pytest
 MOCKS = {
     "micromamba": "d=$5/include/onnxruntime/core/session; mkdir -p $d; : >$d/onnxruntime_cxx_api.h",
     "python3": "touch onnxruntime-1.whl",
-    "cmake": "mkdir -p onnxruntime/capi; touch onnxruntime/LICENSE onnxruntime/ThirdPartyNotices.txt\n"
-    "cd onnxruntime/capi; echo new >libonnxruntime.so.1.30.0\n"
+    "cmake": "mkdir -p onnxruntime/capi; cd onnxruntime; touch LICENSE ThirdPartyNotices.txt\n"
+    "cd capi; echo new >libonnxruntime.so.1.30.0\n"
     "for p in cuda tensorrt shared; do : >libonnxruntime_providers_$p.so; done",
 }
 
