@@ -164,21 +164,21 @@ Html confusion_matrix(const PairCounts& counts, const std::vector<std::string>& 
   constexpr int kEdge = 16;  // Labels reach past the last row and column.
   const std::vector<int> shown = classes_to_show(counts);
   const int count = static_cast<int>(shown.size());
-  const int cell = std::clamp(960 / std::max(count, 1), 12, 48);
+  const int cell = std::clamp(960 / std::max(count, 1), 15, 48);
   std::map<int, int> place;
   int longest = 0;
   for (int i = 0; i < count; ++i) {
     place[shown[i]] = i * cell;
     longest = std::max(longest, room_for(shortened(to_utf8(names[shown[i]]), kLabelCharacters)));
   }
-  const int margin = 30 + longest;
+  const int margin = 36 + longest;
   const int side = count * cell;
 
   Html drawn =
       html(R"svg(<text x="{0}" y="{1}" text-anchor="middle" font-weight="600">Predicted</text>)svg"
            R"svg(<text transform="rotate(-90)" x="-{0}" y="{1}" text-anchor="middle" )svg"
            R"svg(font-weight="600">True</text>)svg",
-           side / 2, 14 - margin);
+           side / 2, 18 - margin);
   for (int i = 0; i <= count; ++i)
     drawn += html(R"(<path d="M0 {0}H{1}M{0} 0V{1}"/>)", i * cell, side);
   for (const auto& [label, at] : place) {

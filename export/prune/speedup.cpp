@@ -79,6 +79,8 @@ class Search {
   [[nodiscard]] std::unique_ptr<Predictor> predictor_for(Checkpoint checkpoint) const {
     checkpoint.spec.device = options_.device;
     checkpoint.spec.precision = Precision::kAuto;
+    // Every slot is filled, or a cut model would seem fast for finding nothing.
+    checkpoint.spec.model.detection.score_threshold = 0;
     auto predictor = make_predictor(checkpoint, batch_size_);
     if (options_.device.starts_with("cuda") && predictor->device() == "cpu")
       refuse("there is no {} to time the model on; leave out --device", options_.device);

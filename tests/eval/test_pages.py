@@ -81,6 +81,8 @@ def test_mistakes_are_marked_and_layers_are_switched(report):
     assert boxes(figure, ".missed") == [MISSED, SWAPPED]
     assert boxes(figure, ".wrong") == [SWAPPED, UNLABELLED]
     assert boxes(figure, ".plain") == [FOUND, FOUND]
+    assert NAME not in figure.inner_text()  # So small an object's caption would hide it.
+    figure.get_by_label("Full size", exact=True).check()
     text = figure.inner_text()
     for words in (FILE, NAME, "2 objects missed", "95%: wrong class", "80%: no such label"):
         assert words in text
@@ -94,6 +96,7 @@ def test_mistakes_are_marked_and_layers_are_switched(report):
     assert NAME not in figure.inner_text()
     figure.get_by_label("Labels", exact=True).check()
     figure.get_by_label("Predictions").uncheck()
+    figure.get_by_label("Full size", exact=True).uncheck()
     assert boxes(figure, "") == [FOUND, MISSED, SWAPPED]
 
     def colours():
