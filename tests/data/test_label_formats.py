@@ -310,7 +310,9 @@ def test_both_tasks_take_each_split_of_one_data_yaml(maskwright, tmp_path):
     save(tmp_path / "data.yaml", "train: ../train/images\nval: ../valid/images\nnames: [a, b, c]")
     spec = "data: {train: {annotations: data.yaml}, val: {annotations: data.yaml}}"
     for task in "mask_rcnn", "unet":
-        done = maskwright("check", "-e", save(tmp_path / "s.yaml", f"task: {task}\n{spec}"))
+        done = maskwright(
+            "check", "-e", save(tmp_path / "s.yaml", f"task: {task}\n{spec}"), cwd=tmp_path
+        )
         assert "4 usable images" in done.stdout and "2 usable images" in done.stdout
 
 
@@ -349,7 +351,7 @@ def test_masks_beside_their_images(maskwright, tmp_path):
         save_image(tmp_path / f"train/p{i}.rf.0a_mask.png", (X < WIDTH / 4).astype(np.uint8))
     save(tmp_path / "train/_classes.csv", "Pixel Value, Class\n0, background\n1, weed\n")
     spec = save(tmp_path / "s.yaml", "task: unet\ndata: {train: {images: train, masks: train}}")
-    report = maskwright("check", "-e", spec).stdout
+    report = maskwright("check", "-e", spec, cwd=tmp_path).stdout
     assert "2 usable images" in report and "weed" in report and "25.00%" in report
 
 
