@@ -25,7 +25,10 @@ Function* entry(const char* symbol) {
 cv::Mat decode_with_opencv(std::string_view bytes, const std::string& name, bool alpha) {
   constexpr int kOpaque = cv::IMREAD_ANYDEPTH | cv::IMREAD_ANYCOLOR | cv::IMREAD_IGNORE_ORIENTATION;
   auto* imdecode = entry<cv::Mat(cv::InputArray, int)>("_ZN2cv8imdecodeERKNS_11_InputArrayEi");
-  if (imdecode == nullptr || bytes.size() > std::numeric_limits<int>::max()) return {};
+  if (imdecode == nullptr) return {};
+  if (bytes.size() > std::numeric_limits<int>::max()) {
+    refuse("{}: is larger than the limit of 2 GB for its format; save it as TIFF", name);
+  }
   cv::Mat pixels;
   try {
     pixels = imdecode(cv::_InputArray(reinterpret_cast<const uint8_t*>(bytes.data()),
