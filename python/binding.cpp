@@ -56,10 +56,7 @@ Json find(Model& model, cv::Mat pixels, double threshold, Found** result) {
   Prediction& prediction = found->prediction;
   {
     const std::lock_guard lock(model.busy);
-    predict_images(predictor, {.count = 1,
-                               .read = [&](size_t) { return found->pixels; },
-                               .consume = [&](size_t, const cv::Mat&,
-                                              Prediction made) { prediction = std::move(made); }});
+    prediction = predict_pixels(predictor, found->pixels);
   }
   std::vector<double> thresholds = thresholds_of(predictor);
   if (threshold >= 0) std::ranges::fill(thresholds, threshold);

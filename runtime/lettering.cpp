@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <hb.h>
 #include <opencv2/imgproc.hpp>
 #include <raqm.h>
@@ -12,6 +11,7 @@
 
 #include <maskwright/core/text.h>
 #include <maskwright/runtime/lettering.h>
+#include <maskwright/runtime/library_folder.h>
 
 namespace maskwright {
 namespace {
@@ -24,16 +24,13 @@ constexpr int kLoadFlags = FT_LOAD_NO_BITMAP | FT_LOAD_TARGET_LIGHT;
 using Characters = std::span<const uint32_t>;
 
 std::vector<fs::path> standard_fonts() {
-  Dl_info library{};
-  fs::path bundled;
-  if (::dladdr(&kMostKeptBytes, &library) != 0 && library.dli_fname != nullptr)
-    bundled = fs::path(library.dli_fname).parent_path() / "../share/maskwright/fonts";
+  const fs::path folder = library_folder();
   std::vector<fs::path> fonts;
   std::istringstream paths(MASKWRIGHT_FONTS);
   for (std::string path; std::getline(paths, path, ':');) {
-    const fs::path own = bundled / fs::path(path).filename();
+    const fs::path own = folder / "../share/maskwright/fonts" / fs::path(path).filename();
     std::error_code ignored;
-    fonts.push_back(!bundled.empty() && fs::exists(own, ignored) ? own : fs::path(path));
+    fonts.push_back(!folder.empty() && fs::exists(own, ignored) ? own : fs::path(path));
   }
   return fonts;
 }

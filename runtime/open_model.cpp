@@ -11,6 +11,7 @@
 #include <maskwright/core/spec/builder.h>
 #include <maskwright/core/spec/differences.h>
 #include <maskwright/core/spec/traits.h>
+#include <maskwright/runtime/library_folder.h>
 #include <maskwright/runtime/onnx/session.h>
 #include <maskwright/runtime/open_model.h>
 
@@ -145,9 +146,7 @@ template <typename Function>
 Function* library_entry(const char* name, const fs::path& model) {
   void* entry = dlsym(RTLD_DEFAULT, name);
   if (entry == nullptr) {
-    Dl_info runtime{};
-    dladdr(name, &runtime);  // The name is a literal of this library.
-    const fs::path library = fs::path(runtime.dli_fname).replace_filename("libmaskwright.so");
+    const fs::path library = library_folder() / "libmaskwright.so";
     if (void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL)) entry = dlsym(handle, name);
   }
   if (entry == nullptr) {

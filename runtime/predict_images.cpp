@@ -182,14 +182,17 @@ void predict_images(Predictor& predictor, const ImageStream& stream) {
   Pipeline(predictor, stream).run();
 }
 
-Prediction predict(Predictor& predictor, const cv::Mat& image) {
-  const cv::Mat pixels = to_pixels({image}, predictor.spec(), "the image");
+Prediction predict_pixels(Predictor& predictor, const cv::Mat& pixels) {
   Prediction result;
   predict_images(predictor, {.count = 1,
                              .read = [&](size_t) { return cv::Mat(pixels); },
                              .consume = [&](size_t, const cv::Mat&,
                                             Prediction made) { result = std::move(made); }});
   return result;
+}
+
+Prediction predict(Predictor& predictor, const cv::Mat& image) {
+  return predict_pixels(predictor, to_pixels({image}, predictor.spec(), "the image"));
 }
 
 }  // namespace maskwright

@@ -40,4 +40,7 @@ struct ImageStream {
 /// predictions behind it. Batches are made in order, so they are the same on every run.
 void predict_images(Predictor& predictor, const ImageStream& stream);
 
+/// pixels: what `to_pixels` makes of one image.
+[[nodiscard]] Prediction predict_pixels(Predictor& predictor, const cv::Mat& pixels);
+
 }  // namespace maskwright

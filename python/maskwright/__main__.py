@@ -10,13 +10,13 @@ from ._installation import command, environment
 
 def hand_over(*verb: str) -> None:
     try:
-        program, words = command([*verb, *sys.argv[1:]])
+        words = command([*verb, *sys.argv[1:]])
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execve(program, words, environment())
+    os.execve(words[0], words, environment())
 
 
 def main() -> None:

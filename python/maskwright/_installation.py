@@ -18,8 +18,8 @@ def package_folder(name: str) -> Path | None:
     return Path(found.origin).parent if found and found.origin else None
 
 
-def command(arguments: Sequence[str]) -> tuple[Path, list[str]]:
-    """The program that serves `maskwright ARGUMENTS`, and its words."""
+def command(arguments: Sequence[str]) -> list[str]:
+    """The program that serves `maskwright ARGUMENTS`, and then its arguments."""
     program = "maskwright"
     if not package_folder("torch"):
         program = "maskwright-lite"
@@ -30,7 +30,7 @@ def command(arguments: Sequence[str]) -> tuple[Path, list[str]]:
             )
     elif arguments and arguments[0] == "score":
         program, arguments = "maskwright-score", arguments[1:]
-    return PREFIX / "bin" / program, [str(PREFIX / "bin" / program), *arguments]
+    return [str(PREFIX / "bin" / program), *arguments]
 
 
 def environment() -> dict[str, str]:

@@ -54,16 +54,14 @@ def fault(status: int, printed: str, log: str) -> MaskwrightError:
 
 def run(
     words: Sequence[str], listener: tuple[socket.socket, socket.socket, Listener] | None = None
-) -> str:
-    """Gives what the verb printed. `listener`: our socket, the verb's, and who hears from it."""
-    program, words = command(words)
+) -> None:
+    """`listener`: our socket, the verb's, and who hears from it."""
     printed, log = Echo("stdout"), Echo("stderr")
     with ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
         # In its own session the terminal's Ctrl-C reaches it only through us, as a notebook's does.
         child = subprocess.Popen(
-            words,
-            executable=program,
+            command(words),
             env=environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -94,4 +92,3 @@ def run(
             raise
     if child.returncode != 0:
         raise fault(child.returncode, printed.text(), log.text())
-    return printed.text()

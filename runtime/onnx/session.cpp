@@ -3,6 +3,7 @@
 
 #include <maskwright/core/cores.h>
 #include <maskwright/core/log.h>
+#include <maskwright/runtime/library_folder.h>
 #include <maskwright/runtime/onnx/session.h>
 #include <maskwright/runtime/onnx_predictor.h>
 
@@ -43,9 +44,7 @@ constexpr uint32_t kApiVersion = 14;  // Release 1.14, which has all that we cal
 std::string load_library() {
   const char* chosen = std::getenv("MASKWRIGHT_ONNXRUNTIME");
   constexpr const char* kName = "libonnxruntime.so.1";
-  Dl_info runtime{};
-  dladdr(kName, &runtime);  // The name is a literal of this library.
-  const std::string beside = std::filesystem::path(runtime.dli_fname).replace_filename(kName);
+  const std::string beside = library_folder() / kName;
   const char* name = chosen;
   for (const char* place : {beside.c_str(), MASKWRIGHT_ONNXRUNTIME_LIBRARY}) {
     if (std::error_code error; name == nullptr && std::filesystem::exists(place, error))
