@@ -58,8 +58,9 @@ std::map<int, size_t> levels_of(const Backbone& backbone) {
   return levels;
 }
 
-std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x) {
-  std::vector<Tensor> maps = backbone.forward(x);
+std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x, bool finest) {
+  auto* sparing = finest ? nullptr : dynamic_cast<SparesFinestMap*>(&backbone);
+  std::vector<Tensor> maps = sparing != nullptr ? sparing->coarser_maps(x) : backbone.forward(x);
   const std::vector<int> strides = backbone.strides();
   if (maps.size() != strides.size())
     refuse("the backbone gives {} maps, but declares {}", maps.size(), strides.size());

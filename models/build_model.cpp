@@ -6,6 +6,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/settings.h>
 #include <maskwright/models/layers.h>
+#include <maskwright/models/layers/product.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/task_model.h>
 #include <maskwright/models/weights/freeze.h>
@@ -69,7 +70,10 @@ std::shared_ptr<Model> load_model(const Checkpoint& checkpoint) {
   if (const std::string name = first_non_finite(checkpoint.weights); !name.empty()) {
     refuse("the checkpoint's weights are not finite (in {}); take an earlier one", name);
   }
-  std::shared_ptr<Model> model = build_model(checkpoint.spec, checkpoint.classes);
+  std::shared_ptr<Model> model = [&] {
+    const BlankWeights blank;
+    return build_model(checkpoint.spec, checkpoint.classes);
+  }();
   const Tensors stored = to_tensors(checkpoint.weights);
   const Tensors own = named_tensors(*model);
   for (const auto& [name, tensor] : own) {

@@ -8,6 +8,7 @@
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/mask_rcnn.h>
 #include <maskwright/models/neck.h>
+#include <maskwright/models/necks/fpn.h>
 #include <maskwright/models/rcnn/filled_slots.h>
 #include <maskwright/models/rcnn/heads.h>
 #include <maskwright/models/rcnn/pool_boxes.h>
@@ -77,17 +78,17 @@ Tensors MaskRcnn::predict(const Tensor& images) {
   std::map<const RoiHead*, Tensor> maps;
   for (const auto& [name, head] : heads) maps[head.get()] = head->own_map(pixels, levels[0]);
 
-  const auto run = [&](std::span<const NamedHead> some, Rois& slots, Tensors all) {
+  const auto run = [&](std::span<const NamedHead> some, Rois& slots, Tensors all,
+                       const Pooler& pool) {
     std::map<int, Tensor> by_size;  // Heads of one size share what is pooled, until boxes change.
     for (const auto& [name, head] : some) {
       const int size = head->pool_size();
       const Tensor boxes = slots.boxes;
       const Tensor& map = maps.at(head.get());
       if (!map.defined() && !by_size.contains(size))
-        by_size[size] = blocks::roi_align(levels, boxes, pooling(size));
-      const Tensor pooled = map.defined()
-                                ? blocks::roi_align({map}, boxes, pooling(size, map, pixels))
-                                : by_size[size];
+        by_size[size] = pool(levels, boxes, pooling(size));
+      const Tensor pooled =
+          map.defined() ? pool({map}, boxes, pooling(size, map, pixels)) : by_size[size];
       Tensors own = head->conclude(head->forward(pooled, slots), slots);
       if (!slots.boxes.is_same(boxes)) by_size.clear();
       if (own.contains("masks")) slots.masks = own["masks"];
@@ -96,10 +97,15 @@ Tensors MaskRcnn::predict(const Tensor& images) {
     return all;
   };
   const auto later = std::ranges::find(heads, box_head, &NamedHead::second) + 1;
-  const Tensors found = run({heads.begin(), later}, rois, {});
+  const Tensors found = run({heads.begin(), later}, rois, {}, blocks::roi_align);
   if (later == heads.end()) return found;
-  return on_filled_slots(rois, found, [&](Rois slots, Tensors so_far) {
-    return run({later, heads.end()}, slots, std::move(so_far));
+  const std::span rest(later, heads.end());
+  // Those with a sole loss meet packed slots in training too.
+  if (std::ranges::any_of(rest,
+                          [](const NamedHead& head) { return head.second->sole_loss().empty(); }))
+    return run(rest, rois, found, blocks::roi_align);
+  return on_filled_slots(rois, found, [&](Rois slots, Tensors so_far, const Pooler& pool) {
+    return run(rest, slots, std::move(so_far), pool);
   });
 }
 
@@ -115,7 +121,7 @@ std::vector<Tensor> MaskRcnn::features(const Tensor& images) {
 }
 
 std::vector<Tensor> MaskRcnn::pyramid(const Tensor& pixels) {
-  std::vector<Tensor> levels = fpn->forward(maps_of(*backbone, pixels));
+  std::vector<Tensor> levels = fpn->forward(maps_of(*backbone, pixels, reads_finest_level(*fpn)));
   const int wanted = spec.model.fpn.max_level - spec.model.fpn.min_level + 1;
   if (std::ssize(levels) != wanted)
     refuse("the neck gives {} levels, but model.fpn calls for {}", levels.size(), wanted);

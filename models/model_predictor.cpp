@@ -5,7 +5,7 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/device.h>
 #include <maskwright/core/ops/graph/step_runner.h>
-#include <maskwright/core/ops/maps/fused_convolution.h>
+#include <maskwright/core/ops/maps/cast_weights.h>
 #include <maskwright/core/stored_thresholds.h>
 #include <maskwright/models/model.h>
 #include <maskwright/models/model_predictor.h>
@@ -36,11 +36,11 @@ class ModelPredictor : public Predictor {
         device_(device_for(model_->spec)),
         stream_(c10::impl::VirtualGuardImpl(device_.type()).getStream(device_)),
         execution_(execution_for(model_->spec, device_)),
-        folded_(model_->parameters()),
+        weights_(model_->parameters()),
         runner_(device_, model_->spec.fast_path, [this](const Tensors& inputs) {
           const torch::NoGradGuard no_gradient;
           const ExecutionScope scope(execution_);
-          const ops::FoldCache::Scope cache(folded_);
+          const ops::WeightCache::Scope cache(weights_);
           return model_->predict(inputs.at("images"));
         }) {
     model_->to(device_);
@@ -66,7 +66,7 @@ class ModelPredictor : public Predictor {
   at::Device device_;
   c10::Stream stream_;
   Execution execution_;
-  ops::FoldCache folded_;
+  ops::WeightCache weights_;
   StepRunner runner_;
 };
 

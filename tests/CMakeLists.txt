@@ -54,7 +54,7 @@ foreach(name ops train)
   add_test(NAME "${name}: as on an older GPU" COMMAND test-${name} "[gpu]"
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties("${name}: as on an older GPU" PROPERTIES SKIP_RETURN_CODE 77
-    ENVIRONMENT MASKWRIGHT_WITHOUT=bf16,fusion,conditionals,hopper)
+    ENVIRONMENT MASKWRIGHT_WITHOUT=bf16,fusion,conditionals,hopper,ampere)
 endforeach()
 
 # Shows the tests in Python what the readers make of a file.

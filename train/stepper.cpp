@@ -45,6 +45,7 @@ Stepper::Stepper(Model& model, Model* teacher, Group* group,
       objective_(make_objective(model, teacher, change_losses)),
       optimizer_(model, model.spec.train, execution_.dtype == at::kHalf,
                  std::bind_front(depth_in_backbone, std::cref(model))),
+      weights_(model.parameters()),
       runner_(model.device(), model.spec.fast_path && model.device().is_cuda(),
               [this](const Tensors& batch) { return work(batch); }) {
   model.train();
@@ -52,7 +53,9 @@ Stepper::Stepper(Model& model, Model* teacher, Group* group,
   if (group_ != nullptr) reducer_.emplace(optimizer_, *group_);
 }
 
-Tensors Stepper::losses_of(Tensors batch) const {
+Tensors Stepper::losses_of(Tensors batch) {
+  weights_.refresh();
+  const ops::WeightCache::Scope cache(weights_);
   batch[kLossGradient] = optimizer_.loss_scale() / model_.spec.train.accumulate;
   return objective_(batch);
 }

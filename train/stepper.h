@@ -6,6 +6,7 @@
 #include <string>
 
 #include <maskwright/core/ops/graph/step_runner.h>
+#include <maskwright/core/ops/maps/cast_weights.h>
 #include <maskwright/train/objective.h>
 #include <maskwright/train/optimizer.h>
 #include <maskwright/train/reducer.h>
@@ -45,7 +46,7 @@ class Stepper {
   [[nodiscard]] Optimizer& optimizer() { return optimizer_; }
 
  private:
-  [[nodiscard]] Tensors losses_of(Tensors batch) const;
+  [[nodiscard]] Tensors losses_of(Tensors batch);
   Tensors work(const Tensors& batch);
 
   Model& model_;
@@ -53,6 +54,7 @@ class Stepper {
   Execution execution_;
   Objective objective_;
   Optimizer optimizer_;
+  ops::WeightCache weights_;
   std::optional<Reducer> reducer_;
   bool updating_ = true;  // Whether the batch in hand ends a step: the runner's variant.
   std::vector<std::string> loss_names_;

@@ -11,7 +11,7 @@ using torch::autograd::AutogradContext;
 
 struct Recipe : torch::CustomClassHolder {
   Backward backward;
-  std::shared_ptr<Gate> gate;
+  Gates gates;
   std::vector<size_t> tracked;  // The inputs that autograd was given.
 };
 
@@ -41,25 +41,39 @@ bool needs_gradient(const Tensor& tensor) {
   return at::GradMode::is_enabled() && tensor.defined() && tensor.requires_grad();
 }
 
+Tensor parameter_behind(const Tensor& weight) {
+  if (!weight.is_view() || weight.dim() != 4) return weight;
+  const Tensor base(weight._base());
+  const bool same = base.sizes() == weight.sizes().slice(0, 2) && base.numel() == weight.numel() &&
+                    base.is_contiguous() && weight.is_contiguous();
+  return same ? base : weight;
+}
+
 Tensor in_place_gradient(const Tensor& parameter) {
-  const bool allowed =
-      execution().accumulate_in_place && needs_gradient(parameter) && parameter.is_leaf();
-  return allowed ? parameter.grad() : Tensor();
+  if (!execution().accumulate_in_place || !needs_gradient(parameter)) return {};
+  const Tensor leaf = parameter_behind(parameter);
+  return leaf.is_leaf() && leaf.grad().defined() ? leaf.grad().view(parameter.sizes()) : Tensor();
+}
+
+std::shared_ptr<Gate> make_gate(bool rectified, const Tensor& bits) {
+  return execution().accumulate_in_place ? std::make_shared<Gate>(Gate{rectified, bits}) : nullptr;
 }
 
 std::shared_ptr<Gate> gate_of(const Tensor& x) {
   auto* node = dynamic_cast<torch::autograd::CppNode<MaskwrightOp>*>(x.grad_fn().get());
-  return node != nullptr && x.output_nr() == 0 ? recipe_in(node->ctx_)->gate : nullptr;
+  const auto output = static_cast<size_t>(x.output_nr());
+  return node != nullptr && output < Gates().size() ? recipe_in(node->ctx_)->gates.at(output)
+                                                    : nullptr;
 }
 
 TensorVector differentiable(const TensorVector& inputs, const Forward& forward, Backward backward,
-                            std::shared_ptr<Gate> gate) {
+                            Gates gates) {
   TensorVector saved;
   if (std::none_of(inputs.begin(), inputs.end(), needs_gradient)) return forward(saved);
 
   const auto recipe = c10::make_intrusive<Recipe>();
   recipe->backward = std::move(backward);
-  recipe->gate = std::move(gate);
+  recipe->gates = std::move(gates);
   TensorVector tracked;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!needs_gradient(inputs[i])) continue;

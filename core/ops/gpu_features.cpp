@@ -1,5 +1,6 @@
 #ifdef MASKWRIGHT_CUDA
 #include <ATen/cuda/CUDAContextLight.h>
+#include <c10/core/DeviceGuard.h>
 #endif
 
 #include <algorithm>
@@ -10,11 +11,13 @@
 #include <maskwright/core/log.h>
 #include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/kernels/conditional.h>
+#include <maskwright/core/ops/kernels/stem.h>
 
 namespace maskwright {
 namespace {
 
-constexpr std::array<std::string_view, 4> kNames{"bf16", "fusion", "conditionals", "hopper"};
+constexpr std::array<std::string_view, 5> kNames{"bf16", "fusion", "conditionals", "hopper",
+                                                 "ampere"};
 
 std::bitset<kNames.size()> switched_off() {
   const char* list = std::getenv("MASKWRIGHT_WITHOUT");
@@ -39,6 +42,10 @@ bool gpu_has(c10::Device device, GpuFeature feature) {
   if (feature == GpuFeature::kBf16) return generation >= 8;
   if (feature == GpuFeature::kHopper) return generation == 9;
   if (feature == GpuFeature::kConditionals) return kernels::has_conditional_nodes();
+  if (feature == GpuFeature::kAmpere) {
+    const c10::DeviceGuard guard(device);
+    return generation >= 8 && kernels::has_ampere_code();
+  }
 #endif
   return true;
 }

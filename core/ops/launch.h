@@ -30,6 +30,15 @@ void launch([[maybe_unused]] at::Device device, const Kernel& kernel) {
   kernels::run_cpu(kernel);
 }
 
+/// For a kernel that has no twin.
+template <typename Kernel>
+void launch_on_gpu([[maybe_unused]] at::Device device, [[maybe_unused]] const Kernel& kernel) {
+#ifdef MASKWRIGHT_CUDA
+  const c10::DeviceGuard guard(device);
+  kernels::run_cuda(kernel, current_stream(device));
+#endif
+}
+
 /// Whether the typed kernels take this tensor: fp32 anywhere, bf16 and fp16 on a GPU.
 [[nodiscard]] bool has_kernels(const Tensor& tensor);
 [[nodiscard]] kernels::Element element_of(const Tensor& tensor);

@@ -1,6 +1,8 @@
 #include <maskwright/core/ops/detection/anchor_grid.h>
 #include <maskwright/core/ops/detection/windows.h>
 #include <maskwright/core/ops/differentiable.h>
+#include <maskwright/core/ops/gpu_features.h>
+#include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/core/ops/kernels/roi_align.h>
 #include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/roi_align.h>
@@ -37,11 +39,14 @@ Windows empty_windows(const Tensor& slots, int size, int samples, float margin) 
 
 Tensor pool_forward(const TensorVector& maps, const Windows& windows) {
   const int64_t channels = maps[0].size(1);
-  Tensor pooled =
-      empty_map({windows.levels.numel(), channels, windows.size, windows.size}, maps[0]);
+  Tensor pooled = empty_map(
+      {windows.kept.value_or(windows.levels.numel()), channels, windows.size, windows.size},
+      maps[0]);
+  const int64_t bins = int64_t{windows.size} * windows.size;
   const auto run = [&]<int N>() {
-    launch(pooled.device(), kernels::PoolWindows<N>{pooled.numel() / N, element_of(pooled),
-                                                    pyramid_of(maps), set_of(windows, pooled)});
+    launch(pooled.device(), kernels::PoolWindows<N>{
+                                windows.levels.numel() * bins * channels / N, element_of(pooled),
+                                pyramid_of(maps), set_of(windows, pooled), pooled.size(0) * bins});
   };
   channels % kernels::kLanes == 0 ? run.operator()<kernels::kLanes>() : run.operator()<1>();
   return pooled;
@@ -57,6 +62,7 @@ TensorVector pool_backward(const std::vector<std::vector<int64_t>>& shapes,
     gradients[s] = packed(gradients[s]);
     kernel.sets[s] = set_of(sets[s], gradients[s]);
   }
+  kernel.matrices = gpu_has(maps[0].device(), GpuFeature::kAmpere) && !experiment(4096);
   launch(maps[0].device(), kernel);
   return maps;
 }

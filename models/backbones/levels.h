@@ -12,7 +12,15 @@ inline constexpr int kTopLevel = 5;
 /// For each level that the backbone has, the place among its maps. Refuses strides that cannot be.
 [[nodiscard]] std::map<int, size_t> levels_of(const Backbone& backbone);
 
-/// `backbone.forward(x)`, held to the strides that it declares.
-[[nodiscard]] std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x);
+/// A backbone that is faster if it need not give its map of stride 2.
+class SparesFinestMap {
+ public:
+  virtual ~SparesFinestMap() = default;
+  /// As `forward`, but that the first map may be undefined.
+  virtual std::vector<Tensor> coarser_maps(const Tensor& x) = 0;
+};
+
+/// `backbone.forward(x)`, held to the strides that it declares. finest: whether level 1 is read.
+[[nodiscard]] std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x, bool finest = true);
 
 }  // namespace maskwright

@@ -4,9 +4,11 @@
 #include <map>
 #include <regex>
 
+#include <maskwright/models/backbones/levels.h>
 #include <maskwright/models/backbones/resnet.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/layers.h>
+#include <maskwright/models/layers/joined.h>
 
 namespace maskwright {
 namespace {
@@ -49,10 +51,13 @@ class Block : public torch::nn::Module {
     if (shortcut_ && !changes_shape) shortcut_->weight.copy_(at::eye(out).view({out, out, 1, 1}));
   }
 
-  Tensor forward(Tensor x) {
-    Tensor y = convs_[0]->forward_beside_shortcut(x);
+  /// in: the outputs of the block before, whose `y` may become an alias. `next` may be null.
+  BlockOutputs forward(BlockOutputs& in, const Block* next) {
+    Tensor y =
+        in.next.defined() ? std::exchange(in.next, {}) : convs_[0]->forward_beside_shortcut(in.y);
     for (size_t i = 1; i + 1 < convs_.size(); ++i) y = convs_[i]->forward(y);
-    return convs_.back()->forward(y, shortcut_ ? shortcut_->forward(x) : x);
+    return end_block(*convs_.back(), y, in.y, shortcut_.get(),
+                     next != nullptr ? next->convs_[0].get() : nullptr);
   }
 
  private:
@@ -60,7 +65,7 @@ class Block : public torch::nn::Module {
   std::shared_ptr<Conv> shortcut_;
 };
 
-class ResNet : public Backbone {
+class ResNet : public Backbone, public SparesFinestMap {
  public:
   ResNet(int depth, const ModelSpec& spec)
       : depth_(depth),
@@ -84,13 +89,12 @@ class ResNet : public Backbone {
   }
 
   std::vector<Tensor> forward(const Tensor& x) override {
-    std::vector<Tensor> maps{stem_->forward(x)};
-    Tensor y = blocks::max_pool(maps[0], 3, 2, 1);
-    for (const auto& stage : stages_) {
-      for (const auto& block : stage) y = block->forward(y);
-      maps.push_back(y);
-    }
-    return maps;
+    const Tensor finest = stem_->forward(x);
+    return run_stages(finest, blocks::max_pool(finest, 3, 2, 1));
+  }
+
+  std::vector<Tensor> coarser_maps(const Tensor& x) override {
+    return run_stages({}, forward_and_pool(*stem_, x));
   }
 
   [[nodiscard]] std::vector<int64_t> channels() const override { return channels_; }
@@ -151,6 +155,25 @@ class ResNet : public Backbone {
   }
 
  private:
+  std::vector<Tensor> run_stages(const Tensor& finest, Tensor pooled) {
+    std::vector<Tensor> maps{finest};
+    BlockOutputs last{std::move(pooled)};
+    for (size_t s = 0; s < stages_.size(); ++s) {
+      const auto& stage = stages_.at(s);
+      for (size_t b = 0; b < stage.size(); ++b) {
+        const Block* next = b + 1 < stage.size()     ? stage[b + 1].get()
+                            : s + 1 < stages_.size() ? stages_.at(s + 1)[0].get()
+                                                     : nullptr;
+        BlockOutputs made = stage[b]->forward(last, next);
+        // A stage's map is taken as the next has left it, which then adds up its gradients.
+        if (s > 0 && b == 0) maps.push_back(last.y);
+        last = std::move(made);
+      }
+    }
+    maps.push_back(last.y);
+    return maps;
+  }
+
   [[nodiscard]] bool bottleneck() const { return depth_ >= 50; }
 
   int depth_;

@@ -75,9 +75,9 @@ Conv::Conv(const ConvOptions& options) : options_(options) {
   const int64_t rows = options.transposed ? options.in : options.out;
   const int64_t columns = (options.transposed ? options.out : options.in) / options.groups;
   const int64_t fan_out = options.out / options.groups * k * k;
-  weight =
-      register_parameter("weight", fresh_weight({rows, columns, k, k})
-                                       .normal_(0, std::sqrt(2.0 / static_cast<double>(fan_out))));
+  weight = register_parameter("weight", fresh_weight({rows, columns, k, k}, [&](Tensor& values) {
+                                values.normal_(0, std::sqrt(2.0 / static_cast<double>(fan_out)));
+                              }));
   if (options.norm) {
     norm = register_module("norm", std::make_shared<BatchNorm>(options.out, options.norm_options));
   } else {
@@ -93,7 +93,7 @@ Tensor Conv::forward(const Tensor& x, const Tensor& residual, const Tensor& vali
 }
 
 Tensor Conv::forward_beside_shortcut(Tensor& x) {
-  if (is_recording() || input_range.defined()) return forward(x);
+  if (is_recording() || (input_range.defined() && !is_training())) return forward(x);
   return compute(x, options_.padding, {}, {}, &x);
 }
 
@@ -107,12 +107,16 @@ Tensor Conv::compute(const Tensor& x, int padding, const Tensor& residual, const
   const ops::ConvGeometry geometry{o.stride, padding, o.dilation, groups, o.transposed};
   const Tensor input = rounded_input(x);
   const Tensor kernel = rounded_weight(o.transposed ? 1 : 0);
+  ops::ConvSavings savings{shared, input_range.defined() && is_training() ? x : Tensor()};
   if (norm && norm->uses_batch_statistics()) {
-    return ops::batch_norm(ops::convolve(input, {kernel}, geometry, {}, Activation::kNone, shared),
-                           norm->tensors(), norm->options.momentum, residual, o.activation, valid);
+    Tensor moments;
+    if (ops::wants_moments(valid)) savings.moments = &moments;
+    const Tensor y = ops::convolve(input, {kernel}, geometry, {}, Activation::kNone, savings);
+    return ops::batch_norm(y, norm->tensors(), norm->options.momentum, residual, o.activation,
+                           valid, moments);
   }
   return ops::convolve(input, {kernel, bias, norm ? norm->tensors() : ops::NormTensors{}}, geometry,
-                       residual, o.activation, shared);
+                       residual, o.activation, savings);
 }
 
 FoldedWeights Conv::folded() const {

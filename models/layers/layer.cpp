@@ -12,6 +12,8 @@ namespace {
 
 constexpr double kRangeMomentum = 0.01;
 
+thread_local bool blank = false;
+
 Value zero_points(Builder& b, const Ints& shape) {
   return b.constant(Type::kInt8, shape, std::string(shape.empty() ? 1 : shape[0], 0));
 }
@@ -41,11 +43,18 @@ Value quantized_weight(Builder& b, const Tensor& weight, const std::vector<float
 
 }  // namespace
 
-Tensor fresh_weight(at::IntArrayRef sizes) {
-  return at::empty(
-      sizes, at::kFloat,
-      sizes.size() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
+// LibTorch draws many times faster into a row.
+Tensor fresh_weight(at::IntArrayRef sizes, const std::function<void(Tensor&)>& draw) {
+  Tensor weight =
+      at::empty(sizes, at::kFloat,
+                sizes.size() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
+  Tensor values = weight.as_strided({weight.numel()}, {1});
+  if (!blank) draw(values);
+  return weight;
 }
+
+BlankWeights::BlankWeights() : outer_(std::exchange(blank, true)) {}
+BlankWeights::~BlankWeights() { blank = outer_; }
 
 FoldedWeights Layer::folded() const { return {weight.detach(), bias.detach()}; }
 

@@ -49,11 +49,12 @@ struct Project : Product {
 
 Linear::Linear(const LinearOptions& options) : activation_(options.activation) {
   const int64_t side = options.side;
-  const Tensor fresh = side > 0 ? fresh_weight({options.out, options.in, side, side})
-                                : fresh_weight({options.out, options.in});
   const double bound =
-      std::sqrt(3.0 * static_cast<double>(options.out) / static_cast<double>(fresh.numel()));
-  weight = register_parameter("weight", fresh.uniform_(-bound, bound));
+      std::sqrt(3.0 / static_cast<double>(options.in * std::max<int64_t>(side * side, 1)));
+  const auto draw = [&](Tensor& values) { values.uniform_(-bound, bound); };
+  weight = register_parameter("weight",
+                              side > 0 ? fresh_weight({options.out, options.in, side, side}, draw)
+                                       : fresh_weight({options.out, options.in}, draw));
   bias = register_parameter("bias", at::zeros({options.out}));
 }
 

@@ -35,7 +35,19 @@ class Product : public Op {
   return dynamic_cast<const Product*>(&op);
 }
 
-/// Uninitialized, in the layout that the kernels read.
-[[nodiscard]] Tensor fresh_weight(at::IntArrayRef sizes);
+/// In the layout that the kernels read. `draw` fills its values, as one row.
+[[nodiscard]] Tensor fresh_weight(at::IntArrayRef sizes, const std::function<void(Tensor&)>& draw);
+
+/// While it lives, this thread's `fresh_weight` draws nothing: a checkpoint is about to fill them.
+class BlankWeights {
+ public:
+  BlankWeights();
+  ~BlankWeights();
+  BlankWeights(const BlankWeights&) = delete;
+  BlankWeights& operator=(const BlankWeights&) = delete;
+
+ private:
+  bool outer_;
+};
 
 }  // namespace maskwright

@@ -3,9 +3,11 @@
 #include <cmath>
 
 #include <maskwright/core/log.h>
+#include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/models/backbones/levels.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/layers.h>
+#include <maskwright/models/layers/joined.h>
 #include <maskwright/models/necks/fpn.h>
 
 namespace maskwright {
@@ -56,7 +58,9 @@ class Fpn : public Neck {
   }
 
   std::vector<Tensor> forward(const std::vector<Tensor>& maps) override {
-    std::vector<Tensor> levels;
+    std::vector<Tensor> levels(std::min(spec_.max_level, kTopLevel) - spec_.min_level + 1);
+    // Without gradients the outputs run at once; with them, each hands its input on to be added to.
+    const bool in_turn = at::GradMode::is_enabled() || !as_op(*outputs_.begin()->second);
     Tensor map;
     Tensor merged;
     for (int level = kTopLevel; level >= spec_.min_level; --level) {
@@ -64,16 +68,28 @@ class Fpn : public Neck {
       TORCH_CHECK(!merged.defined() ||
                       (map.size(2) == 2 * merged.size(2) && map.size(3) == 2 * merged.size(3)),
                   "Mask R-CNN takes images whose sides are multiples of 32");
-      merged = laterals_.at(level)->forward(
-          map, merged.defined() ? blocks::upsample(merged, 2) : Tensor());
-      if (level <= spec_.max_level)
-        levels.insert(levels.begin(), outputs_.at(level)->forward(merged));
+      Conv& lateral = *laterals_.at(level);
+      merged = merged.defined() ? forward_on_coarser(lateral, map, merged) : lateral.forward(map);
+      if (level > spec_.max_level) continue;
+      Conv& output = *outputs_.at(level);
+      levels[level - spec_.min_level] = !in_turn ? merged
+                                        : level > spec_.min_level
+                                            ? output.forward_beside_shortcut(merged)
+                                            : output.forward(merged);
+    }
+    if (!in_turn) {
+      const std::vector<Tensor> inputs = levels;
+      ops::at_once(map.device(), static_cast<int>(levels.size()), [&](int i) {
+        levels[i] = outputs_.at(spec_.min_level + i)->forward(inputs[i]);
+      });
     }
     for (int level = kTopLevel + 1; level <= spec_.max_level; ++level) {
       levels.push_back(blocks::max_pool(levels.back(), 1, 2));
     }
     return levels;
   }
+
+  [[nodiscard]] int min_level() const { return spec_.min_level; }
 
  private:
   Tensor input_for(int level, const std::vector<Tensor>& maps, const Tensor& coarser) {
@@ -89,6 +105,11 @@ class Fpn : public Neck {
 };
 
 }  // namespace
+
+bool reads_finest_level(const Neck& neck) {
+  const auto* fpn = dynamic_cast<const Fpn*>(&neck);
+  return fpn == nullptr || fpn->min_level() <= 1;
+}
 
 std::shared_ptr<Neck> make_fpn(const Backbone& backbone, const ModelSpec& spec) {
   return std::make_shared<Fpn>(backbone, spec);

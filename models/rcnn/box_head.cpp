@@ -1,4 +1,5 @@
 #include <maskwright/losses/detection.h>
+#include <maskwright/models/layers/joined.h>
 #include <maskwright/models/rcnn/heads.h>
 #include <maskwright/models/rcnn/select_boxes.h>
 
@@ -34,7 +35,16 @@ class BoxHead : public RoiHead {
     Tensor x = pooled;
     for (const auto& conv : convs_) x = conv->forward(x, {}, valid_rows(rois));
     for (const auto& fc : fcs_) x = fc->forward(x);
-    return {{"logits", classes_->forward(x)}, {"deltas", deltas_->forward(x)}};
+    if (fcs_.empty() || !x.is_cuda() || !can_join(*classes_))
+      return {{"logits", classes_->forward(x)}, {"deltas", deltas_->forward(x)}};
+    // Tensor cores want a multiple of eight outputs.
+    const Tensor both =
+        ops::convolve(x.view({x.size(0), -1, 1, 1}), joined_weights(*classes_, *deltas_), {})
+            .flatten(1);
+    const int64_t logits = classes_->weight.size(0);
+    const auto parts = both.split_with_sizes({logits, 4 * logits, both.size(1) - 5 * logits}, 1);
+    return {{"logits", parts[0].clone(at::MemoryFormat::Contiguous)},
+            {"deltas", parts[1].clone(at::MemoryFormat::Contiguous)}};
   }
 
   Tensors targets(const Rois& rois, const Tensors& /*batch*/) const override {

@@ -1,37 +1,35 @@
+#include <maskwright/core/ops/detection/packing.h>
 #include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/models/op.h>
 #include <maskwright/models/rcnn/filled_slots.h>
+#include <maskwright/models/rcnn/pool_boxes.h>
 
 namespace maskwright {
-namespace {
-
-constexpr int kCases = 4;  // Each has twice the slots of the one before.
-
-}  // namespace
 
 Tensors on_filled_slots(const Rois& detections, const Tensors& outputs,
-                        const std::function<Tensors(Rois, Tensors)>& work) {
+                        const std::function<Tensors(Rois, Tensors, const Pooler&)>& work) {
   if (!execution().fused || is_recording() || at::GradMode::is_enabled() ||
       !ops::can_choose(detections.boxes.device())) {
-    return work(detections, outputs);
+    return work(detections, outputs, blocks::roi_align);
   }
-  const int64_t slots = detections.labels.size(1);
-  const auto slots_of = [&](int index) { return ((slots - 1) >> (kCases - 1 - index)) + 1; };
-  // Detections come first in their slots, so the first slot beyond a case tells if it is enough.
-  const Tensor filled = detections.labels.gt(0).any(0);
-  std::vector<Tensor> too_few{at::zeros({1}, filled.options())};
-  for (int index = 0; slots_of(index) < slots; ++index)
-    too_few.push_back(filled.narrow(0, slots_of(index), 1));
-
+  const ops::Packing packing = ops::pack(detections.labels.gt(0));
   Tensors results;
-  ops::run_one_of(at::cat(too_few).sum(at::kInt), kCases, [&](int index, bool rehearsal) {
-    const int64_t count = slots_of(index);
-    const auto first = [&](const Tensor& all) { return all.narrow(1, 0, count).contiguous(); };
+  ops::run_one_of(packing.choice, packing.cases(), [&](int index, bool rehearsal) {
+    const bool all = index == packing.cases() - 1;
+    const int64_t count = packing.rows_of(index);
+    const auto take = [&](const Tensor& slots) { return all ? slots : packing.take(slots, index); };
+    const auto pool = [&](const std::vector<Tensor>& levels, const Tensor& /*boxes*/,
+                          const RoiAlignOptions& options) {
+      ops::Windows windows = ops::box_windows(detections.boxes, std::ssize(levels), options);
+      windows.rows = all ? Tensor() : packing.rows;
+      windows.kept = count;
+      return ops::pool(levels, {windows})[0];
+    };
     Tensors given;
-    for (const auto& [name, output] : outputs) given[name] = first(output);
-    const Tensors made = work({first(detections.boxes), first(detections.labels),
-                               first(detections.scores), detections.input_size},
-                              given);
+    for (const auto& [name, output] : outputs) given[name] = take(output);
+    const Tensors made = work({take(detections.boxes), take(detections.labels),
+                               take(detections.scores), detections.input_size},
+                              given, pool);
     if (rehearsal) return;
     for (const auto& [name, part] : made) {
       Tensor& whole = results[name];
@@ -40,10 +38,13 @@ Tensors on_filled_slots(const Rois& detections, const Tensors& outputs,
         continue;
       }
       std::vector<int64_t> shape = part.sizes().vec();
-      shape[1] = slots;
+      std::ranges::copy(detections.labels.sizes(), shape.begin());
       if (!whole.defined()) whole = at::empty(shape, part.options());
-      whole.narrow(1, 0, count).copy_(part);
-      whole.narrow(1, count, slots - count).zero_();
+      if (all) {
+        whole.copy_(part);
+      } else {
+        whole.zero_().flatten(0, 1).index_copy_(0, packing.slots.narrow(0, 0, count), part[0]);
+      }
     }
   });
   return results;

@@ -1,8 +1,7 @@
-#include <maskwright/core/ops/execution.h>
-#include <maskwright/core/ops/maps/convolution.h>
+#include <maskwright/core/ops/maps/cast_weights.h>
 #include <maskwright/losses/detection.h>
 #include <maskwright/models/blocks.h>
-#include <maskwright/models/op.h>
+#include <maskwright/models/layers/joined.h>
 #include <maskwright/models/rcnn/heads.h>
 
 namespace maskwright {
@@ -34,7 +33,7 @@ class MaskHead : public RoiHead {
     Tensor x = pooled;
     for (const auto& conv : convs_) x = conv->forward(x, {}, valid_rows(rois));
     const Tensor& labels = rois.labels;
-    if (!execution().fused || is_recording() || logits_->input_range.defined()) {
+    if (!can_join(*logits_)) {
       return {{"logits", blocks::select_class(logits_->forward(upsample_->forward(x)), labels)}};
     }
     const int64_t side = 2 * x.size(2);
@@ -76,9 +75,11 @@ class MaskHead : public RoiHead {
     const int64_t rois = x.size(0);
     const int64_t side = x.size(2);
     const int64_t channels = upsample_->weight.size(1);
-    const ops::ConvWeights to_quarters{
-        upsample_->weight.permute({2, 3, 1, 0}).reshape({4 * channels, -1, 1, 1}),
-        upsample_->bias.repeat(4)};
+    const ops::ConvWeights to_quarters = ops::derived_weights(upsample_->weight, [&] {
+      return ops::ConvWeights{
+          upsample_->weight.permute({2, 3, 1, 0}).reshape({4 * channels, -1, 1, 1}),
+          upsample_->bias.repeat(4)};
+    });
     const Tensor features = ops::convolve(x, to_quarters, {}, {}, Activation::kRelu)
                                 .permute({0, 2, 3, 1})
                                 .reshape({rois, 4 * side * side, channels});

@@ -3,6 +3,10 @@
 
 #include <cmath>
 
+#include <maskwright/core/ops/graph/streams.h>
+#include <maskwright/core/ops/maps/fused_convolution.h>
+#include <maskwright/models/layers/joined.h>
+#include <maskwright/models/op.h>
 #include <maskwright/models/rcnn/rpn.h>
 #include <maskwright/models/rcnn/select_boxes.h>
 
@@ -57,33 +61,50 @@ Rpn::Rpn(const ModelSpec& spec) : spec_(spec.rpn) {
   deltas_ = register_module("deltas", make_conv(channels, 4 * shapes, 1, Activation::kNone));
 }
 
-Rpn::Outputs Rpn::forward(const std::vector<Tensor>& levels) {
-  const bool join = execution().fused && !is_recording() && !objectness_->input_range.defined();
-  const ops::ConvWeights joined = join ? joined_predictors() : ops::ConvWeights{};
-  std::vector<Tensor> cells, logit_maps, delta_maps;
-  for (Tensor x : levels) {
-    for (const auto& conv : convs_) x = conv->forward(x);
-    if (join) {
-      cells.push_back(as_cells(ops::convolve(x, joined, {})));
-      continue;
-    }
-    logit_maps.push_back(objectness_->forward(x));
-    delta_maps.push_back(deltas_->forward(x));
-    cells.push_back(at::cat({as_cells(logit_maps.back()), as_cells(delta_maps.back())}, 2));
-  }
-  Outputs outputs = split(at::cat(cells, 1));
-  if (is_recording()) {
-    outputs.maps = logit_maps;
-    outputs.maps.insert(outputs.maps.end(), delta_maps.begin(), delta_maps.end());
-  }
-  return outputs;
+Tensor Rpn::predict_apart(const Tensor& hidden, std::vector<Tensor>& maps) {
+  const Tensor logits = objectness_->forward(hidden);
+  const Tensor deltas = deltas_->forward(hidden);
+  maps.insert(maps.begin() + std::ssize(maps) / 2, logits);
+  maps.push_back(deltas);
+  return at::cat({as_cells(logits), as_cells(deltas)}, 2);
 }
 
-bool Rpn::is_local() const { return convs_.size() == 1 && !objectness_->input_range.defined(); }
+Rpn::Outputs Rpn::forward(const std::vector<Tensor>& levels) {
+  std::vector<Tensor> cells(levels.size());
+  const auto last = convs_.empty() ? std::nullopt : as_op(*convs_.back());
+  if (!last || !can_join(*objectness_)) {
+    std::vector<Tensor> maps;
+    for (size_t i = 0; i < levels.size(); ++i) {
+      Tensor x = levels[i];
+      for (const auto& conv : convs_) x = conv->forward(x);
+      cells[i] = predict_apart(x, maps);
+    }
+    Outputs outputs = split(at::cat(cells, 1));
+    if (is_recording()) outputs.maps = maps;
+    return outputs;
+  }
+
+  const ops::ConvLayer predictors{joined_weights(*objectness_, *deltas_)};
+  const auto predict = [&](int i) {
+    Tensor x = levels[i];
+    for (size_t c = 0; c + 1 < convs_.size(); ++c) x = convs_[c]->forward(x);
+    const auto [hidden, followed] =
+        ops::convolve_joined(x, *last, {.follower = &predictors, .keeps_output = false});
+    cells[i] =
+        as_cells(followed.defined() ? followed : ops::convolve(hidden, predictors.weights, {}));
+  };
+  ops::at_once(levels[0].device(), static_cast<int>(levels.size()), predict);
+  return split(at::cat(cells, 1));
+}
+
+bool Rpn::is_local() const { return convs_.size() == 1; }
 
 Rpn::Outputs Rpn::forward_windows(const Tensor& windows, const Tensor& indices) {
+  const Tensor hidden = convs_.at(0)->forward_windows(windows);
+  std::vector<Tensor> maps;
   const Tensor cells =
-      ops::convolve(convs_.at(0)->forward_windows(windows), joined_predictors(), {})
+      (can_join(*objectness_) ? ops::convolve(hidden, joined_weights(*objectness_, *deltas_), {})
+                              : predict_apart(hidden, maps))
           .reshape({indices.size(0), indices.size(1), -1});
   // Each window gave all A shapes of its cell; keep the anchor's own.
   const int64_t shapes = objectness_->weight.size(0);
@@ -105,13 +126,6 @@ ops::ScoredBoxes Rpn::propose(const ops::Anchors& anchors, const Outputs& output
       static_cast<float>(training ? spec_.train_nms_iou : spec_.test_nms_iou),
       static_cast<float>(spec_.min_size)};
   return blocks::propose(anchors, outputs.logits, outputs.deltas, outputs.maps, options);
-}
-
-ops::ConvWeights Rpn::joined_predictors() const {
-  const int64_t padding = -5 * objectness_->weight.size(0) & 7;
-  return {at::constant_pad_nd(at::cat({objectness_->weight, deltas_->weight}),
-                              {0, 0, 0, 0, 0, 0, 0, padding}),
-          at::constant_pad_nd(at::cat({objectness_->bias, deltas_->bias}), {0, padding})};
 }
 
 Rpn::Outputs Rpn::split(const Tensor& cells) const {

@@ -38,8 +38,8 @@ class Rpn : public torch::nn::Module {
                                          int64_t height, int64_t width) const;
 
  private:
-  /// Both last layers as one, whose channels are a multiple of 8: logits, deltas, padding.
-  [[nodiscard]] ops::ConvWeights joined_predictors() const;
+  /// The last layers on a hidden map, one by one: logits, then deltas.
+  [[nodiscard]] Tensor predict_apart(const Tensor& hidden, std::vector<Tensor>& maps);
   /// cells: [N, cells, joined channels].
   [[nodiscard]] Outputs split(const Tensor& cells) const;
 

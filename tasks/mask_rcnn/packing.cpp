@@ -4,18 +4,6 @@
 #include <maskwright/tasks/mask_rcnn/packing.h>
 
 namespace maskwright {
-namespace {
-
-constexpr int64_t kCases = 8;
-
-}  // namespace
-
-Packing pack(const Tensor& valid) {
-  const Tensor slots =
-      valid.flatten().to(at::kByte).argsort(/*stable=*/true, 0, /*descending=*/true);
-  return {slots,
-          at::empty_like(slots).scatter_(0, slots, at::arange(slots.size(0), slots.options()))};
-}
 
 void add_losses(Tensors& losses, Tensors more, const std::string& head) {
   losses.merge(more);
@@ -36,13 +24,10 @@ Tensors chain_losses(HeadChain& chain) {
 }
 
 Tensors packed_losses(const HeadChain& chain, const Tensor& loss_gradient) {
-  const int64_t rows = chain.pooled[0].size(0);
-  const int64_t rows_a_case = (rows + kCases - 1) / kCases;
-  const Tensor used = chain.links[0].step.rois.valid.sum(at::kInt);
-  const Tensor choice = (used - 1).clamp_min(0).floor_divide(rows_a_case);
+  const ops::Packing& packing = chain.packing;
 
   // A case cannot hold a sum over the ranks, so it takes this rank's mean, to be weighed by this.
-  const Tensor share = used.to(at::kFloat) / global_count(used).clamp_min(1);
+  const Tensor share = packing.used / global_count(packing.used).clamp_min(1);
   Execution alone = execution();
   alone.all_reduce = nullptr;
   const ExecutionScope scope(alone);
@@ -51,13 +36,10 @@ Tensors packed_losses(const HeadChain& chain, const Tensor& loss_gradient) {
   const Tensor means = at::empty({std::ssize(chain.links)}, share.options());
   ops::TensorVector gradients;
   for (const Tensor& pooled : chain.pooled) gradients.push_back(at::empty_like(pooled));
-  const auto cases = static_cast<int>((rows + rows_a_case - 1) / rows_a_case);
-  ops::run_one_of(choice, cases, [&](int index, bool rehearsal) {
-    const int64_t count = std::min(rows, (index + 1) * rows_a_case);
-    const auto first = [&](const Tensor& all) { return all.narrow(0, 0, count); };
+  ops::run_one_of(packing.choice, packing.cases(), [&](int index, bool rehearsal) {
+    const auto first = [&](const Tensor& all) { return all.narrow(0, 0, packing.rows_of(index)); };
     const auto in_use = [&](Tensor& slots) {
-      if (slots.defined())
-        slots = slots.flatten(0, 1).index_select(0, first(chain.packing.slots)).unsqueeze(0);
+      if (slots.defined()) slots = packing.take(slots, index);
     };
     HeadChain part = chain;
     for (Tensor& pooled : part.pooled) pooled = first(pooled.detach()).requires_grad_();

@@ -1,17 +1,9 @@
 #pragma once
 
+#include <maskwright/core/ops/detection/packing.h>
 #include <maskwright/models/train_step.h>
 
 namespace maskwright {
-
-/// An order of a head's slots in which those in use come first.
-struct Packing {
-  Tensor slots;  // int64 [N * R]: the slot in each row.
-  Tensor rows;   // int64 [N * R]: the row of each slot.
-};
-
-/// valid: bool [N, R].
-[[nodiscard]] Packing pack(const Tensor& valid);
 
 /// A head, and the heads of masks that follow it on the same slots.
 struct HeadChain {
@@ -23,7 +15,7 @@ struct HeadChain {
   };
   std::vector<Link> links;
   std::vector<Tensor> pooled;  // [N * R, C, S, S] each, in packed order if there is one.
-  Packing packing;
+  ops::Packing packing;
 };
 
 /// Adds `more` to `losses`, and refuses a name that is there already.

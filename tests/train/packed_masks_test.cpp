@@ -2,7 +2,9 @@
 
 #include <maskwright/core/ops/graph/step_runner.h>
 #include <maskwright/losses/detection.h>
+#include <maskwright/models/rcnn/filled_slots.h>
 #include <maskwright/models/rcnn/heads.h>
+#include <maskwright/models/rcnn/pool_boxes.h>
 #include <maskwright/tasks/mask_rcnn/packing.h>
 #include <maskwright/tests/support/tensors.h>
 #include <maskwright/train/optimizer.h>
@@ -38,7 +40,7 @@ TEST_CASE("the packed mask loss is the dense one, however many slots are in use"
       optimizer.gradients().zero_();
       const Tensor x = features.detach().requires_grad_();
       const Tensor gradient = at::full({}, kGradient, masks.options());
-      const Packing packing = pack(valid);
+      const ops::Packing packing = ops::pack(valid);
       const HeadStep step{.targets = {{"masks", masks}},
                           .rois = {.labels = labels, .valid = valid}};
       const Tensor loss =
@@ -67,6 +69,40 @@ TEST_CASE("the packed mask loss is the dense one, however many slots are in use"
           CHECK(distance(got.at(name), wanted) < 2 * place.tolerance);
         }
       }
+    }
+  }
+}
+
+TEST_CASE("at inference, packed slots give each detection the mask that it has among all") {
+  ModelSpec spec;
+  spec.fpn.channels = spec.mask_head.channels = 16;
+  const torch::NoGradGuard no_gradient;
+  for (const Placement& place : placements()) {
+    at::manual_seed(0);
+    const auto head = make_mask_head(spec, 2);
+    head->named_parameters()["logits.weight"].normal_();
+    head->to(place.device);
+    const ExecutionScope scope({.dtype = place.dtype});
+    const Tensor boxes = random_boxes(3, 12, 96).to(place.device);
+    const Tensor scores = at::rand({3, 12}, place.device);
+    const std::vector levels{place.put(coarse_noise({3, 16, 24, 24}))};
+    const auto work = [&](const Rois& rois, Tensors given, const Pooler& pool) {
+      given["masks"] = head->forward(pool(levels, rois.boxes, {4}), rois).at("logits");
+      return given;
+    };
+    StepRunner runner(place.device, true, [&](const Tensors& inputs) {
+      return on_filled_slots({boxes, inputs.at("labels"), scores}, {{"scores", scores}}, work);
+    });
+    for (const int64_t used : {18, 1, 36, 5, 6, 31}) {
+      CAPTURE(place.device.str(), place.dtype, used);
+      const Tensor filled = (at::randperm(36) < used).view({3, 12});
+      const Tensor labels = (at::randint(1, 3, {3, 12}) * filled).to(at::kInt);
+      const Tensors got = to_tensors(runner.run({{"labels", to_array(labels)}}).get());
+      const Tensor wanted =
+          work({boxes, labels.to(place.device)}, {}, blocks::roi_align).at("masks");
+      CHECK(distance(got.at("masks").index({filled}), wanted.cpu().index({filled})) <
+            2 * place.tolerance);
+      CHECK(same(got.at("scores"), scores));
     }
   }
 }

@@ -11,14 +11,14 @@ namespace {
 
 using kernels::Box;
 
-void suppress(const ScoredBoxes& lists, int length, float threshold) {
+void suppress(const ScoredBoxes& lists, int length, float threshold, int enough) {
   const int64_t count = lists.scores.numel();
   const Tensor overlaps =
       lists.scores.is_cuda()
           ? at::empty({count, (length + 63) / 64}, lists.scores.options().dtype(at::kLong))
           : Tensor();
   launch(lists.scores.device(),
-         kernels::Nms{static_cast<int>(count / length), length, threshold,
+         kernels::Nms{static_cast<int>(count / length), length, threshold, enough,
                       pointer<Box>(lists.boxes), pointer<int32_t>(lists.labels),
                       pointer<float>(lists.scores), pointer<int64_t>(overlaps)});
 }
@@ -65,7 +65,7 @@ ScoredBoxes select(const Tensor& references, const Tensor& scores, const Tensor&
                               pointer<float>(decoded.scores),
                               pointer<Box>(decoded.boxes),
                               pointer<int32_t>(decoded.labels)});
-  suppress(decoded, extent(best.scores, 2), how.nms_iou);
+  suppress(decoded, extent(best.scores, 2), how.nms_iou, how.post_nms);
 
   const Ranking kept = top_k(decoded.scores, {chosen}, how.post_nms);
   ScoredBoxes result = empty_boxes(kept.scores.flatten(1));
@@ -97,6 +97,18 @@ Ranking top_k(const Tensor& scores, const std::vector<int64_t>& lengths, int64_t
   kernel.scores = pointer<float>(input);
   kernel.values = pointer<float>(ranking.scores);
   kernel.indices = pointer<int32_t>(ranking.indices);
+  Tensor picked;
+  if (scores.is_cuda() && k <= kernels::TopK::kMostAtOnce &&
+      std::ranges::max(lengths) > 2 * int64_t{kernels::TopK::kChunk}) {
+    for (int s = 0; s < kernel.segments; ++s)
+      kernel.first_chunk[s + 1] =
+          kernel.first_chunk[s] +
+          static_cast<int>((lengths[s] + kernels::TopK::kChunk - 1) / kernels::TopK::kChunk);
+    picked =
+        at::empty({kernel.rows, kernel.first_chunk[kernel.segments], kernels::TopK::room(kernel.k)},
+                  input.options().dtype(at::kLong));
+    kernel.picked = pointer<uint64_t>(picked);
+  }
   launch(scores.device(), kernel);
   return ranking;
 }
@@ -113,7 +125,8 @@ Tensor nms(const Tensor& boxes, const Tensor& scores, const Tensor& labels, doub
       packed(boxes, at::kFloat), scores.to(at::kFloat).clone(at::MemoryFormat::Contiguous),
       labels.defined() ? packed(labels.to(scores.device()), at::kInt)
                        : at::zeros(scores.sizes(), scores.options().dtype(at::kInt))};
-  if (scores.numel() > 0) suppress(lists, extent(scores, 1), static_cast<float>(threshold));
+  if (scores.numel() > 0)
+    suppress(lists, extent(scores, 1), static_cast<float>(threshold), extent(scores, 1));
   return lists.scores;
 }
 

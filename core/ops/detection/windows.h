@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <maskwright/core/ops/detection/boxes.h>
@@ -16,6 +17,7 @@ struct Windows {
   float margin = 0;
   // int64 [N * R], a permutation: the row that each slot is pooled to. Undefined keeps their order.
   Tensor rows;
+  std::optional<int64_t> kept;  // Without gradients: only so many rows are made.
 };
 
 /// The windows of `roi_align`, on the first `level_count` levels.

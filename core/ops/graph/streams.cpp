@@ -7,6 +7,7 @@
 #include <utility>
 #endif
 
+#include <deque>
 #include <map>
 #include <mutex>
 
@@ -22,13 +23,14 @@ namespace {
 
 using c10::cuda::CUDAStream;
 
-enum class Role { kAside, kCases };
+enum Role { kAside, kCases, kFirstLane };
+constexpr int kLaneCount = 4;
 
 // Always the same one, since cuBLAS keeps a workspace for each stream it has seen. It is not from
 // LibTorch's pool, which hands a stream out again, and one stream can be in only one capture.
-CUDAStream companion_of(const CUDAStream& own, Role role) {
+CUDAStream companion_of(const CUDAStream& own, int role) {
   static std::mutex mutex;
-  static std::map<std::tuple<at::DeviceIndex, cudaStream_t, Role>, cudaStream_t> streams;
+  static std::map<std::tuple<at::DeviceIndex, cudaStream_t, int>, cudaStream_t> streams;
   const std::scoped_lock lock(mutex);
   cudaStream_t& stream = streams[{own.device_index(), own.stream(), role}];
   if (stream == nullptr) {
@@ -45,52 +47,111 @@ void follow(const CUDAStream& waiting, const CUDAStream& awaited) {
   event.block(waiting);
 }
 
+bool is_capturing() {
+  return c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None;
+}
+
 void run_one_of_on_gpu(const Tensor& choice, int count,
                        const std::function<void(int, bool)>& run_case) {
   const CUDAStream own = c10::cuda::getCurrentCUDAStream(choice.device().index());
-  const CUDAStream inner = companion_of(own, Role::kCases);
-  const bool capturing =
-      c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None;
+  const CUDAStream inner = companion_of(own, kCases);
+  const bool capturing = is_capturing();
   const c10::cuda::CUDAStreamGuard guard(inner);
+  if (capturing) {
+    return kernels::capture_switch(pointer<int32_t>(choice), count, own.stream(), inner.stream(),
+                                   [&](int index) { run_case(index, false); });
+  }
   const auto restore = c10::make_scope_exit([tuning = at::globalContext().benchmarkCuDNN()] {
     at::globalContext().setBenchmarkCuDNN(tuning);
   });
-  if (!capturing) follow(inner, own);
+  follow(inner, own);
   // The last first, so that smaller cases fit in the memory that it gives back.
   for (int index = count - 1; index >= 0; --index) {
-    if (capturing) {
-      kernels::capture_if(pointer<int32_t>(choice), index, own.stream(), inner.stream(),
-                          [&] { run_case(index, false); });
-    } else {
-      run_case(index, index != count - 1);
-      // Timing cuDNN's kernels for every case would hold up the first step by many seconds.
-      at::globalContext().setBenchmarkCuDNN(false);
-    }
+    run_case(index, index != count - 1);
+    // Timing cuDNN's kernels for every case would hold up the first step by many seconds.
+    at::globalContext().setBenchmarkCuDNN(false);
   }
-  if (!capturing) follow(own, inner);
+  follow(own, inner);
 }
 
 }  // namespace
 #endif
 
-void side_by_side([[maybe_unused]] at::Device device, const std::function<void()>& aside,
-                  const std::function<void()>& main) {
+struct SideQueue::State {
 #ifdef MASKWRIGHT_CUDA
-  if (device.is_cuda()) {
+  struct Job {
+    at::cuda::CUDAEvent done;
+    std::vector<Tensor> held;
+  };
+  CUDAStream own;
+  std::deque<Job> jobs;
+#endif
+};
+
+SideQueue::SideQueue([[maybe_unused]] at::Device device) {
+#ifdef MASKWRIGHT_CUDA
+  if (device.is_cuda())
+    state_ = std::make_unique<State>(State{c10::cuda::getCurrentCUDAStream(device.index())});
+#endif
+}
+
+SideQueue::~SideQueue() = default;
+
+void SideQueue::add(const std::function<void()>& work, [[maybe_unused]] std::vector<Tensor> held) {
+  if (!state_) return work();
+#ifdef MASKWRIGHT_CUDA
+  const CUDAStream side = companion_of(state_->own, kAside);
+  follow(side, state_->own);
+  const c10::cuda::CUDAStreamGuard guard(side);
+  work();
+  State::Job& job = state_->jobs.emplace_back();
+  job.held = std::move(held);
+  job.done.record(side);
+#endif
+}
+
+void SideQueue::wait([[maybe_unused]] size_t left) {
+#ifdef MASKWRIGHT_CUDA
+  if (!state_ || state_->jobs.size() <= left) return;
+  while (state_->jobs.size() > left + 1) state_->jobs.pop_front();
+  state_->jobs.front().done.block(state_->own);
+  state_->jobs.pop_front();
+#endif
+}
+
+void side_by_side(at::Device device, const std::function<void()>& aside,
+                  const std::function<void()>& main) {
+  SideQueue queue(device);
+  queue.add(aside, {});
+  main();
+  queue.wait();
+}
+
+void at_once([[maybe_unused]] at::Device device, int count, const std::function<void(int)>& work) {
+#ifdef MASKWRIGHT_CUDA
+  if (device.is_cuda() && !at::GradMode::is_enabled() && count > 1 && !experiment(1)) {
     const CUDAStream own = c10::cuda::getCurrentCUDAStream(device.index());
-    const CUDAStream side = companion_of(own, Role::kAside);
-    follow(side, own);
-    {
-      const c10::cuda::CUDAStreamGuard guard(side);
-      aside();
+    const bool capturing = is_capturing();
+    const auto lane = [&](int index) {
+      return companion_of(own, kFirstLane + (index - 1) % kLaneCount);
+    };
+    for (int index = 1; index < count; ++index) follow(lane(index), own);
+    work(0);
+    for (int index = 1; index < count; ++index) {
+      if (!capturing) follow(lane(index), own);
+      const c10::cuda::CUDAStreamGuard guard(lane(index));
+      work(index);
+      follow(own, lane(index));
     }
-    main();
-    follow(own, side);
     return;
   }
 #endif
-  aside();
-  main();
+  for (int index = 0; index < count; ++index) work(index);
+}
+
+bool experiment(int bit) {
+  static const long bits = std::getenv("MWX") != nullptr ? std::atol(std::getenv("MWX")) : 0;
+  return (bits & bit) != 0;
 }
 
 namespace {

@@ -1,15 +1,45 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include <maskwright/core/ops/execution.h>
 
 namespace maskwright::ops {
 
+bool experiment(int bit);
+
+/// On a GPU, work that runs beside the current stream, which waits for it only when told to.
+class SideQueue {
+ public:
+  explicit SideQueue(at::Device device);
+  ~SideQueue();
+  SideQueue(const SideQueue&) = delete;
+  SideQueue& operator=(const SideQueue&) = delete;
+
+  /// `work` starts after all that is queued so far, and must not record gradients.
+  /// held: what it reads, which is kept until it has been waited for.
+  void add(const std::function<void()>& work, std::vector<Tensor> held);
+
+  /// For all but the newest `left`.
+  void wait(size_t left = 0);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
 /// On a GPU, lets the kernels of `aside` run beside those of `main`; what follows waits for both.
 /// `aside` must not record gradients, and neither may call this again.
 void side_by_side(at::Device device, const std::function<void()>& aside,
                   const std::function<void()>& main);
+
+/// Calls `work` for each index below `count`. In a graph that records no gradients their kernels
+/// run at once, so none may read what another writes there; the largest should come first. Outside
+/// a graph they run in turn, so the first can fill a cache for the others. None may call this
+/// again.
+void at_once(at::Device device, int count, const std::function<void(int)>& work);
 
 /// Whether `run_one_of` can be used: on the CPU, and on a GPU in a build with CUDA 13 or later.
 [[nodiscard]] bool can_choose(at::Device device);

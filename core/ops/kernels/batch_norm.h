@@ -40,13 +40,24 @@ struct SumMoments {
   }
 };
 
+/// The number of rows summed, which is on the device if some are not valid or on other ranks.
+struct RowCount {
+  const float* on_device;
+  float known;
+
+  [[nodiscard]] MASKWRIGHT_INLINE float get() const {
+    return fmaxf(on_device != nullptr ? *on_device : known, 1);
+  }
+};
+
 /// The rows of the table [4, channels] that the forward pass leaves for the backward pass.
 enum NormRow { kMean, kInverseDeviation, kScale, kShift, kNormRows };
 
 struct FinishMoments {
   int64_t count;  // Channels.
   const float* totals;
-  const float* counted;  // The number of rows summed.
+  bool pivoted;  // If not, they are sums around 0.
+  RowCount counted;
   const float* weight;
   const float* bias;
   float epsilon, momentum;
@@ -55,9 +66,9 @@ struct FinishMoments {
   float* table;
 
   MASKWRIGHT_INLINE void item(int c) const {
-    const float n = fmaxf(*counted, 1);
+    const float n = counted.get();
     const float offset = totals[c] / n;
-    const float mean = running_mean[c] + offset;
+    const float mean = pivoted ? running_mean[c] + offset : offset;
     const float variance = relu(totals[count + c] / n - offset * offset);
     const float inverse = 1 / sqrtf(variance + epsilon);
     table[kMean * count + c] = mean;
@@ -65,7 +76,7 @@ struct FinishMoments {
     table[kScale * count + c] = weight[c] * inverse;
     table[kShift * count + c] = bias[c] - mean * weight[c] * inverse;
     if (n < 2) return;
-    running_mean[c] += momentum * offset;
+    running_mean[c] += momentum * (pivoted ? offset : mean - running_mean[c]);
     running_variance[c] += momentum * (variance * n / (n - 1) - running_variance[c]);
   }
 };
@@ -78,7 +89,8 @@ struct ApplyNorm {
   const float* table;
   const void* residual;
   bool rectify;
-  void* output;  // Zero in rows that do not count, which could otherwise overflow.
+  void* output;   // Zero in rows that do not count, which could otherwise overflow.
+  uint8_t* bits;  // Its `SignBits`; may be null.
 
   template <typename T>
   MASKWRIGHT_INLINE void item(int i) const {
@@ -92,7 +104,12 @@ struct ApplyNorm {
       const float sum = values[lane] * scale[lane] + shift[lane] + added[lane];
       values[lane] = rectify ? relu(sum) : sum;
     });
-    store<T>(output, offset, in.counts(i) ? values : Lanes{});
+    if (!in.counts(i)) values = {};
+    store<T>(output, offset, values);
+    if (bits == nullptr) return;
+    unsigned above = 0;
+    each_lane([&](int lane) { above |= values[lane] > 0 ? 1U << lane : 0; });
+    bits[SignBits::byte_at(offset)] = static_cast<uint8_t>(above);
   }
 };
 
@@ -104,10 +121,18 @@ struct NormGradient {
   bool rectify;
   const void* output;  // Only after a residual; otherwise x tells where ReLU cut.
 
+  struct Factors {
+    Lanes mean, inverse, scale, shift;
+  };
+
+  [[nodiscard]] MASKWRIGHT_INLINE Factors factors(int channel, int channels) const {
+    const auto row = [&](NormRow which) { return load<float>(table, which * channels + channel); };
+    return {row(kMean), row(kInverseDeviation), row(kScale), row(kShift)};
+  }
+
   /// The gradient before ReLU, and the normalized x.
   template <typename T>
-  MASKWRIGHT_INLINE void read(int row, int channel, int channels, Lanes& g, Lanes& x) const {
-    const int64_t offset = int64_t{row} * channels + channel;
+  MASKWRIGHT_INLINE void read(int64_t offset, const Factors& f, Lanes& g, Lanes& x) const {
     g = load<T>(gradient, offset);
     x = load<T>(in.x, offset);
     if (rectify) {
@@ -115,15 +140,11 @@ struct NormGradient {
       if (output != nullptr) {
         y = load<T>(output, offset);
       } else {
-        const Lanes scale = load<float>(table, kScale * channels + channel);
-        const Lanes shift = load<float>(table, kShift * channels + channel);
-        each_lane([&](int lane) { y[lane] = x[lane] * scale[lane] + shift[lane]; });
+        each_lane([&](int lane) { y[lane] = x[lane] * f.scale[lane] + f.shift[lane]; });
       }
       each_lane([&](int lane) { g[lane] = y[lane] > 0 ? g[lane] : 0.0F; });
     }
-    const Lanes mean = load<float>(table, kMean * channels + channel);
-    const Lanes inverse = load<float>(table, kInverseDeviation * channels + channel);
-    each_lane([&](int lane) { x[lane] = (x[lane] - mean[lane]) * inverse[lane]; });
+    each_lane([&](int lane) { x[lane] = (x[lane] - f.mean[lane]) * f.inverse[lane]; });
   }
 };
 
@@ -137,13 +158,18 @@ struct SumNormGradient {
   void* residual_gradient;  // May be null.
   float* totals;
 
+  [[nodiscard]] MASKWRIGHT_INLINE NormGradient::Factors factors(int channel) const {
+    return from.factors(channel, channels);
+  }
+
   template <typename T>
-  MASKWRIGHT_INLINE void visit(int row, int channel, Lanes* sums) const {
+  MASKWRIGHT_INLINE void visit(int row, int channel, Lanes* sums,
+                               const NormGradient::Factors& f) const {
+    const int64_t offset = int64_t{row} * channels + channel;
     Lanes g{};
     Lanes x{};
-    if (from.in.counts(row)) from.read<T>(row, channel, channels, g, x);
-    if (residual_gradient != nullptr)
-      store<T>(residual_gradient, int64_t{row} * channels + channel, g);
+    if (from.in.counts(row)) from.read<T>(offset, f, g, x);
+    if (residual_gradient != nullptr) store<T>(residual_gradient, offset, g);
     each_lane([&](int lane) {
       sums[0][lane] += g[lane];
       sums[1][lane] += g[lane] * x[lane];
@@ -151,32 +177,52 @@ struct SumNormGradient {
   }
 };
 
+/// A column kernel for the sake of its factors alone, which a thread then reads once.
 struct ApplyNormGradient {
-  int64_t count;  // rows * channels / kLanes
-  Element element;
+  static constexpr int kSums = 1;
+  static constexpr float* totals = nullptr;
+  int64_t rows;
   int channels;
+  Element element;
   NormGradient from;
-  const float* totals;
-  const float* counted;
+  const float* sums;  // The totals of SumNormGradient.
+  RowCount counted;
   void* input_gradient;
+  float *shift_gradient, *scale_gradient;  // If not null, they gain `sums`.
+
+  struct Factors {
+    NormGradient::Factors norm;
+    Lanes plain, weighted;
+  };
+
+  [[nodiscard]] MASKWRIGHT_INLINE Factors factors(int channel) const {
+    Factors f{from.factors(channel, channels), load<float>(sums, channel),
+              load<float>(sums, channels + channel)};
+    const float share = 1 / counted.get();
+    each_lane([&](int lane) {
+      f.plain[lane] *= share;
+      f.weighted[lane] *= share;
+    });
+    return f;
+  }
 
   template <typename T>
-  MASKWRIGHT_INLINE void item(int i) const {
-    const int64_t offset = int64_t{i} * kLanes;
-    const int channel = peel(i, channels / kLanes) * kLanes;
+  MASKWRIGHT_INLINE void visit(int row, int channel, Lanes* /*sums*/, const Factors& f) const {
+    const int64_t offset = int64_t{row} * channels + channel;
     Lanes g{};
-    if (from.in.counts(i)) {
+    if (from.in.counts(row)) {
       Lanes x;
-      from.read<T>(i, channel, channels, g, x);
-      const float share = 1 / fmaxf(*counted, 1);
-      const Lanes scale = load<float>(from.table, kScale * channels + channel);
-      const Lanes plain = load<float>(totals, channel);
-      const Lanes weighted = load<float>(totals, channels + channel);
+      from.read<T>(offset, f.norm, g, x);
       each_lane([&](int lane) {
-        g[lane] = scale[lane] * (g[lane] - share * (plain[lane] + x[lane] * weighted[lane]));
+        g[lane] = f.norm.scale[lane] * (g[lane] - f.plain[lane] - x[lane] * f.weighted[lane]);
       });
     }
     store<T>(input_gradient, offset, g);
+    if (row > 0 || shift_gradient == nullptr) return;
+    for (int c = channel; c < channel + kLanes; ++c) {
+      shift_gradient[c] += sums[c];
+      scale_gradient[c] += sums[channels + c];
+    }
   }
 };
 

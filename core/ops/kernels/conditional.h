@@ -4,12 +4,13 @@
 
 namespace maskwright::kernels {
 
-/// Whether `capture_if` works in this build.
+/// Whether `capture_switch` works in this build.
 [[nodiscard]] bool has_conditional_nodes();
 
-/// Adds a node to the graph that `outer` is capturing. It holds what `queue` puts on `inner`, which
-/// is not capturing yet, and runs only when the device's `*choice` is `wanted`.
-void capture_if(const int32_t* choice, int wanted, Stream outer, Stream inner,
-                const std::function<void()>& queue);
+/// Adds a node to the graph that `outer` is capturing, which runs the case that the device's
+/// `*choice` names. A case holds what `queue(index)` puts on `inner`, which is not capturing yet.
+/// The last is queued first.
+void capture_switch(const int32_t* choice, int count, Stream outer, Stream inner,
+                    const std::function<void(int)>& queue);
 
 }  // namespace maskwright::kernels

@@ -15,6 +15,51 @@ struct StoredNorm {
   [[nodiscard]] MASKWRIGHT_INLINE float scale(int channel) const {
     return weight == nullptr ? 1.0F : weight[channel] / sqrtf(variance[channel] + epsilon);
   }
+  /// The bias that goes with `scale`. plain: the layer's own, which may be null.
+  [[nodiscard]] MASKWRIGHT_INLINE float shift(int channel, const float* plain) const {
+    if (weight != nullptr) return bias[channel] - mean[channel] * scale(channel);
+    return plain != nullptr ? plain[channel] : 0.0F;
+  }
+};
+
+/// A bit for each value of a map, set where it is above 0: all that ReLU's gradient needs. The
+/// bytes of a block are ordered so that a thread of `TiledConvolution` has four in a row.
+struct SignBits {
+  static constexpr int kBlock = 128;  // The channels are a multiple of this.
+
+  /// The byte for the values from `offset` on.
+  static MASKWRIGHT_INLINE int64_t byte_at(int64_t offset) {
+    const int64_t plain = offset / kLanes;
+    return (plain & ~15) | (plain & 3) << 2 | (plain >> 2 & 3);
+  }
+};
+
+/// Item kernels of one kind and element, in one launch.
+template <typename Kernel>
+struct Several {
+  static constexpr int kMost = 32;  // A kernel's arguments have 4 KB.
+  int64_t count = 0;
+  Element element = Element::kFloat32;
+  int size = 0;
+  int first[kMost] = {};
+  Kernel kernels[kMost] = {};
+
+  void add(const Kernel& kernel) {
+    element = kernel.element;
+    first[size] = static_cast<int>(count);
+    kernels[size++] = kernel;
+    count += kernel.count;
+  }
+
+  template <typename T>
+  MASKWRIGHT_INLINE void item(int i) const {
+    int own = 0;
+    MASKWRIGHT_UNROLL
+    for (int step = kMost / 2; step > 0; step /= 2) {
+      if (own + step < size && first[own + step] <= i) own += step;
+    }
+    kernels[own].template item<T>(i - first[own]);
+  }
 };
 
 /// Casts the weights to the type of the activations, with BatchNorm folded in.
@@ -36,9 +81,7 @@ struct FoldWeights {
     each_lane([&](int lane) { values[lane] *= scale; });
     store<T>(folded_weight, int64_t{i} * kLanes, values);
     if (folded_bias == nullptr || i >= outputs) return;
-    const float shift = norm.weight != nullptr ? norm.bias[i] - norm.mean[i] * norm.scale(i)
-                                               : (bias != nullptr ? bias[i] : 0.0F);
-    static_cast<T*>(folded_bias)[i] = static_cast<T>(shift);
+    static_cast<T*>(folded_bias)[i] = static_cast<T>(norm.shift(i, bias));
   }
 };
 
@@ -64,23 +107,29 @@ struct UnfoldGradient {
 /// The weights that convolve the gradient: [outputs, taps, inputs] to [inputs, reversed taps,
 /// outputs].
 struct MirrorWeights {
-  int64_t count;  // Weights / kLanes
+  int64_t count;  // Weights / kLanes / kLanes
   Element element;
-  int outputs, taps, inputs;
+  int outputs, taps, inputs;  // The outputs are a multiple of 4 * kLanes.
   const void* weight;
   void* mirrored;
 
+  // Neighbouring items are neighbours on both sides, so that each moves whole sectors.
   template <typename T>
   MASKWRIGHT_INLINE void item(int i) const {
-    const int input = peel(i, inputs);
+    const int near = peel(i, 4);
+    const int input = peel(i, inputs / kLanes) * kLanes;
     const int tap = peel(i, taps);
-    Lanes values;
-    each_lane([&](int lane) {
-      values[lane] =
-          load<T, 1>(weight, (int64_t{i * kLanes + lane} * taps + tap) * inputs + input)[0];
+    const int output = (4 * i + near) * kLanes;
+    Lanes rows[kLanes];
+    each_lane([&](int row) {
+      rows[row] = load<T>(weight, (int64_t{output + row} * taps + tap) * inputs + input);
     });
-    store<T>(mirrored, (int64_t{input} * taps + taps - 1 - tap) * outputs + int64_t{i} * kLanes,
-             values);
+    each_lane([&](int column) {
+      Lanes values;
+      each_lane([&](int row) { values[row] = rows[row][column]; });
+      store<T>(mirrored, (int64_t{input + column} * taps + taps - 1 - tap) * outputs + output,
+               values);
+    });
   }
 };
 
@@ -158,6 +207,32 @@ struct RectifyGradient {
       store<T>(rectified, offset, values);
     }
     each_lane([&](int lane) { sums[0][lane] += values[lane]; });
+  }
+};
+
+/// The gradient of a residual that was upsampled to twice its size, and the bias sums with it.
+struct CoarsenGradient {
+  static constexpr int kSums = 1;
+  int64_t rows;  // These and `width` are of the residual.
+  int channels;
+  Element element;
+  int width;
+  const void* gradient;
+  void* coarse;
+  float* totals;
+
+  template <typename T>
+  MASKWRIGHT_INLINE void visit(int row, int channel, Lanes* sums) const {
+    int line = row;
+    const int x = peel(line, width);
+    Lanes sum{};
+    each_lane<4>([&](int i) {
+      const int64_t pixel = int64_t{2 * line + i / 2} * 2 * width + (2 * x + i % 2);
+      const Lanes part = load<T>(gradient, pixel * channels + channel);
+      each_lane([&](int lane) { sum[lane] += part[lane]; });
+    });
+    store<T>(coarse, int64_t{row} * channels + channel, sum);
+    each_lane([&](int lane) { sums[0][lane] += sum[lane]; });
   }
 };
 

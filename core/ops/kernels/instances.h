@@ -17,5 +17,6 @@
   X(FoldWeights) X(UnfoldGradient) X(FinishConvolution) X(RectifyGradient) X(SumMoments) \
   X(FinishMoments) X(ApplyNorm) X(SumNormGradient) X(ApplyNormGradient) X(NormalizePixels) \
   X(SpaceToDepth) X(MaxPool) X(MaxPoolBackward) X(Upsample) X(SumSquares) X(PlanStep) \
-  X(UpdateWeights) X(GuardStatistics) X(MirrorWeights) X(RoundToInt8)
+  X(UpdateWeights) X(GuardStatistics) X(MirrorWeights) X(RoundToInt8) X(CoarsenGradient) \
+  X(Several<FoldWeights>) X(Several<MirrorWeights>) X(Several<UnfoldGradient>) X(PackSlots)
 // clang-format on

@@ -16,7 +16,8 @@
 ///
 ///   item kernels    `count` items; `item(i)`, or `item<T>(i)` if they have an `element`
 ///   column kernels  `rows` by `channels`; `visit<T>(row, channel, sums)` handles kLanes channels
-///                   and adds to kSums totals for each, which end up added to `totals`
+///                   and adds to kSums totals for each, which end up added to `totals`. If
+///                   it has `factors(channel)`, `visit` gets those too
 ///
 /// The CPU twins take fp32 only, and sum in an order that does not depend on the thread count.
 namespace maskwright::kernels {
@@ -78,6 +79,19 @@ template <int N = kLanes, typename Body>
 MASKWRIGHT_INLINE void each_lane(Body body) {
   MASKWRIGHT_UNROLL
   for (int i = 0; i < N; ++i) body(i);
+}
+
+/// `kernel.visit` for these channels, as a function of the row and the sums.
+template <typename T, typename Kernel>
+MASKWRIGHT_INLINE auto visitor(const Kernel& kernel, int channel) {
+  if constexpr (requires { kernel.factors(channel); }) {
+    return [&kernel, channel, factors = kernel.factors(channel)](int row, Lanes* sums) {
+      kernel.template visit<T>(row, channel, sums, factors);
+    };
+  } else {
+    return
+        [&kernel, channel](int row, Lanes* sums) { kernel.template visit<T>(row, channel, sums); };
+  }
 }
 
 /// Takes the last coordinate off a flat index.

@@ -19,10 +19,9 @@ __global__ void __launch_bounds__(kBits) find_overlaps(const Nms kernel) {
 
   __shared__ Box boxes[kBits];
   __shared__ int32_t labels[kBits];
-  if (threadIdx.x < columns) {
-    boxes[threadIdx.x] = kernel.boxes[list + first_column + threadIdx.x];
-    labels[threadIdx.x] = kernel.labels[list + first_column + threadIdx.x];
-  }
+  const bool exists = threadIdx.x < columns;
+  boxes[threadIdx.x] = exists ? kernel.boxes[list + first_column + threadIdx.x] : Box{};
+  labels[threadIdx.x] = exists ? kernel.labels[list + first_column + threadIdx.x] : 0;
   __syncthreads();
   if (row >= kernel.length) return;
 
@@ -30,45 +29,87 @@ __global__ void __launch_bounds__(kBits) find_overlaps(const Nms kernel) {
   if (kernel.scores[list + row] != kEmpty) {
     const Box box = kernel.boxes[list + row];
     const int32_t label = kernel.labels[list + row];
-    for (int j = max(0, row + 1 - first_column); j < columns; ++j) {
+    // An IoU is at most the share of this box that is covered, which needs no division.
+    const float least = 0.999F * kernel.threshold * box.area();
+    Word likely = 0;
+    each_lane<kBits>([&](int j) {
+      const Box& other = boxes[j];
+      const float width = fmaxf(fminf(box.x2, other.x2) - fmaxf(box.x1, other.x1), 0);
+      if (!(width * (fminf(box.y2, other.y2) - fmaxf(box.y1, other.y1)) < least))
+        likely |= Word{1} << j;
+    });
+    if (blockIdx.x == blockIdx.y) likely &= ~Word{1} << threadIdx.x;
+    for (; likely != 0; likely &= likely - 1) {
+      const int j = __ffsll(likely) - 1;
       if (labels[j] == label && iou(box, boxes[j]) > kernel.threshold) bits |= Word{1} << j;
     }
   }
   kernel.overlaps[(list + row) * gridDim.x + blockIdx.x] = static_cast<int64_t>(bits);
 }
 
+/// Settles one chunk among itself, in a warp. Most boxes overlap no other of their chunk.
+__device__ Word settle(Word gone, const Word* diagonal) {
+  const int lane = threadIdx.x % 32;
+  Word rivals = __ballot_sync(kWholeWarp, diagonal[lane] != 0) |
+                Word{__ballot_sync(kWholeWarp, diagonal[32 + lane] != 0)} << 32;
+  for (rivals &= ~gone; rivals != 0; rivals &= (rivals - 1) & ~gone)
+    gone |= diagonal[__ffsll(rivals) - 1];
+  return gone;
+}
+
+// A warp has two rows of each chunk, and reads their first 32 words while the chunk before is done.
 __global__ void __launch_bounds__(kWalkThreads) walk(const Nms kernel, int words) {
   extern __shared__ Word removed[];
   __shared__ Word diagonal[kBits];
+  __shared__ Word settled;
+  auto* halves = reinterpret_cast<unsigned*>(removed);
+  const int warp = threadIdx.x / 32;
+  const int lane = threadIdx.x % 32;
   const int64_t list = int64_t{blockIdx.x} * kernel.length;
-  const auto* overlaps = reinterpret_cast<const Word*>(kernel.overlaps) + list * words;
-  for (int w = threadIdx.x; w < words; w += kWalkThreads) removed[w] = 0;
+  const auto read = [&](int chunk, int half, int word) {
+    const int row = chunk * kBits + 32 * half + warp;
+    return row < kernel.length && word < words
+               ? static_cast<Word>(kernel.overlaps[(list + row) * words + word])
+               : 0;
+  };
+  Word ahead[2] = {read(0, 0, lane), read(0, 1, lane)};
+  for (int i = threadIdx.x; i < words * kBits; i += kWalkThreads) {
+    const unsigned empty =
+        __ballot_sync(kWholeWarp, i >= kernel.length || kernel.scores[list + i] == kEmpty);
+    if (lane == 0) halves[i / 32] = empty;
+  }
 
-  for (int chunk = 0; chunk < words; ++chunk) {
-    const int rows = min(kBits, kernel.length - chunk * kBits);
-    const Word* chunk_rows = overlaps + int64_t{chunk} * kBits * words;
-    if (threadIdx.x < kBits) {
-      diagonal[threadIdx.x] = threadIdx.x < rows ? chunk_rows[threadIdx.x * words + chunk] : 0;
+  int chunk = 0;
+  for (int kept = 0; chunk < words && kept < kernel.enough; ++chunk) {
+    const Word own[2] = {ahead[0], ahead[1]};
+    each_lane<2>([&](int half) {
+      ahead[half] = read(chunk + 1, half, chunk + 1 + lane);
+      if (lane == 0) diagonal[32 * half + warp] = own[half];
+    });
+    __syncthreads();
+    if (warp == 0) {
+      const Word gone = settle(removed[chunk], diagonal);
+      __syncwarp();
+      if (lane == 0) settled = removed[chunk] = gone;
     }
     __syncthreads();
-    if (threadIdx.x == 0) {
-      Word gone = removed[chunk];
-      each_lane<kBits>([&](int j) { gone |= (gone >> j & 1) != 0 ? 0 : diagonal[j]; });
-      removed[chunk] = gone;
-    }
-    __syncthreads();
-    const Word gone = removed[chunk];
-    for (int j = threadIdx.x / 32; j < rows; j += kWalkThreads / 32) {
-      if ((gone >> j & 1) != 0) continue;
-      for (int w = chunk + 1 + threadIdx.x % 32; w < words; w += 32) {
-        const Word bits = chunk_rows[j * words + w];
-        if (bits != 0) atomicOr(&removed[w], bits);
-      }
+    const Word gone = settled;
+    kept += __popcll(~gone);
+    for (int word = chunk + lane; word < words; word += 32) {
+      Word bits = 0;
+      each_lane<2>([&](int half) {
+        if ((gone >> (32 * half + warp) & 1) == 0)
+          bits |= word < chunk + 32 ? own[half] : read(chunk, half, word);
+      });
+      each_lane<2>([&](int half) {
+        const auto part = static_cast<unsigned>(bits >> 32 * half);
+        if (part != 0) atomicOr(&halves[2 * word + half], part);
+      });
     }
   }
   __syncthreads();
   for (int i = threadIdx.x; i < kernel.length; i += kWalkThreads) {
-    if ((removed[i / kBits] >> (i % kBits) & 1) != 0) kernel.scores[list + i] = kEmpty;
+    if (i >= chunk * kBits || (halves[i / 32] >> i % 32 & 1) != 0) kernel.scores[list + i] = kEmpty;
   }
 }
 

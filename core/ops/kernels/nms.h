@@ -10,6 +10,7 @@ struct Nms {
   int lists;
   int length;
   float threshold;
+  int enough;  // Once a list has kept so many, the rest of it may be emptied unseen.
   const Box* boxes;
   const int32_t* labels;
   float* scores;

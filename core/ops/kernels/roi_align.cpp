@@ -11,11 +11,10 @@ void scatter(const Pyramid& pyramid, const WindowSet& set, int index, float* map
   for (int bin = 0; bin < set.size * set.size; ++bin) {
     const float* gradient =
         static_cast<const float*>(set.pooled) + (set.first_bin(index) + bin) * channels;
-    each_tap(pyramid, set, index, bin / set.size, bin % set.size,
-             [&](int64_t offset, float weight) {
-               if (weight == 0) return;
-               for (int c = 0; c < channels; ++c) map[offset + c] += weight * gradient[c];
-             });
+    each_tap(pyramid, set, index, bin / set.size, bin % set.size, [&](int offset, float weight) {
+      if (weight == 0) return;
+      for (int c = 0; c < channels; ++c) map[offset + c] += weight * gradient[c];
+    });
   }
 }
 
@@ -33,7 +32,8 @@ void run_cpu(const PoolWindowsBackward& kernel) {
               map + pyramid.offset(level, image + 1, 0, 0), 0.0F);
     for (const WindowSet& set : std::span(kernel.sets, kernel.set_count)) {
       for (int index = image * set.per_image; index < (image + 1) * set.per_image; ++index) {
-        if (set.levels[index] == level) scatter(pyramid, set, index, map);
+        if (set.levels[index] == level)
+          scatter(pyramid, set, index, map + pyramid.offset(level, image, 0, 0));
       }
     }
   });

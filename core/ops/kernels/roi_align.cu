@@ -1,5 +1,4 @@
-#include <maskwright/core/ops/kernels/cuda_support.cuh>
-#include <maskwright/core/ops/kernels/roi_align.h>
+#include <maskwright/core/ops/kernels/roi_align.cuh>
 
 // The backward pass gathers instead of scattering: a block lists the windows that touch its tile of
 // the map, and a warp sums what they owe a pixel. Each pixel is written once, in its own type, so
@@ -7,31 +6,11 @@
 namespace maskwright::kernels {
 namespace {
 
-constexpr int kWarps = 8;  // Also the width of a tile.
+constexpr int kWarps = PyramidTiles::kWidth;
 constexpr int kThreads = 32 * kWarps;
 
 // Fine levels have many pixels with little to do, so there one list serves more of them.
-__host__ __device__ constexpr int tile_height(int level) { return level < 3 ? 8 >> level : 1; }
-
-struct Tiling {
-  int first[kMaxLevels + 1];  // Tiles of one image; the coarsest level, which is busiest, is first.
-  int across[kMaxLevels];
-};
-
-/// How much of bin `bin` comes from `pixel`, along one axis.
-__device__ float axis_weight(const WindowSet& set, float start, float step, int bin, int pixel,
-                             int size) {
-  const auto last = static_cast<float>(size - 1);
-  const float stride = __fdividef(step, set.samples);
-  float position = start + bin * step + stride / 2;
-  float weight = 0;
-  for (int i = 0; i < set.samples; ++i, position += stride) {
-    if (position >= -set.margin && position <= last + set.margin) {
-      weight += fmaxf(0, 1 - fabsf(clamp(position, 0, last) - pixel));
-    }
-  }
-  return __fdividef(weight, set.samples);
-}
+int tile_height(int level) { return level < 3 ? 8 >> level : 1; }
 
 // Half of the warp weighs 16 rows of bins and the other half 16 columns; then all lanes, each with
 // its own channels, add up the bins where both weights count.
@@ -57,7 +36,7 @@ __device__ void gather(const Pyramid& pyramid, const WindowSet& set, const Windo
   for (int row = first_row; row <= last_row; row += 16) {
     for (int column = first_column; column <= last_column; column += 16) {
       const int bin = (columns ? column : row) + lane % 16;
-      const float weight = bin <= high ? axis_weight(set, start, step, bin, pixel, size) : 0;
+      const float weight = bin <= high ? axis_weights<1>(set, start, step, bin, pixel, size)[0] : 0;
       const unsigned counted = __ballot_sync(kWholeWarp, weight > 0);
       for (unsigned rows = counted & 0xffffU; rows != 0; rows &= rows - 1) {
         const int i = __ffs(rows) - 1;
@@ -127,25 +106,18 @@ __device__ Pack<float, N> sum_pixel(const PoolWindowsBackward& kernel, const uns
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads)
     pool_backward(const __grid_constant__ PoolWindowsBackward kernel,
-                  const __grid_constant__ Tiling tiling) {
+                  const __grid_constant__ PyramidTiles tiling) {
   extern __shared__ unsigned touching[];
   const Pyramid& pyramid = kernel.pyramid;
-  int tile = blockIdx.x;
-  const int image = peel(tile, pyramid.images);
-  int order = 0;
-  while (tile >= tiling.first[order + 1]) ++order;
-  const int level = pyramid.levels - 1 - order;
-  tile -= tiling.first[order];
-  const int left = peel(tile, tiling.across[order]) * kWarps;
-  const int top = tile * tile_height(level);
-  list_windows(kernel, image, level, top, left, tile_height(level), touching);
+  const auto [image, level, top, left] = tiling.tile(pyramid);
+  list_windows(kernel, image, level, top, left, tiling.height[level], touching);
   __syncthreads();
 
   const int x = left + threadIdx.x / 32;
   if (x >= pyramid.width[level]) return;
   const int channel = (blockIdx.y * 32 + threadIdx.x % 32) * N;
   const bool has_channel = channel < pyramid.channels;
-  for (int y = top; y < min(top + tile_height(level), pyramid.height[level]); ++y) {
+  for (int y = top; y < min(top + tiling.height[level], pyramid.height[level]); ++y) {
     const auto sum =
         sum_pixel<T, N>(kernel, touching, image, level, y, x, has_channel ? channel : 0);
     if (has_channel)
@@ -156,14 +128,7 @@ __global__ void __launch_bounds__(kThreads)
 template <typename T, int N>
 void run_typed(const PoolWindowsBackward& kernel, Stream stream) {
   const Pyramid& pyramid = kernel.pyramid;
-  Tiling tiling{};
-  for (int order = 0; order < pyramid.levels; ++order) {
-    const int level = pyramid.levels - 1 - order;
-    tiling.across[order] = divide_up(pyramid.width[level], kWarps);
-    tiling.first[order + 1] =
-        tiling.first[order] +
-        tiling.across[order] * divide_up(pyramid.height[level], tile_height(level));
-  }
+  const PyramidTiles tiling(pyramid, tile_height);
   size_t words = 0;
   for (int s = 0; s < kernel.set_count; ++s) words += divide_up(kernel.sets[s].per_image, 32);
   const dim3 grid(tiling.first[pyramid.levels] * pyramid.images,
@@ -175,6 +140,8 @@ void run_typed(const PoolWindowsBackward& kernel, Stream stream) {
 
 template <>
 void run_cuda(const PoolWindowsBackward& kernel, Stream stream) {
+  if (kernel.matrices && kernel.element != Element::kFloat32 && kernel.pyramid.channels % 32 == 0)
+    return pool_backward_by_matrices(kernel, stream);
   with_type(kernel.element, [&](auto type) {
     if (kernel.pyramid.channels % kLanes == 0) {
       run_typed<decltype(type), kLanes>(kernel, stream);

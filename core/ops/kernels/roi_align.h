@@ -39,12 +39,6 @@ struct WindowSet {
   [[nodiscard]] MASKWRIGHT_INLINE int64_t first_bin(int index) const {
     return (rows != nullptr ? rows[index] : index) * size * size;
   }
-
-  [[nodiscard]] MASKWRIGHT_INLINE float position(float start, float step, int bin,
-                                                 int sample) const {
-    const float within = (static_cast<float>(sample) + 0.5F) / static_cast<float>(samples);
-    return start + (static_cast<float>(bin) + within) * step;
-  }
 };
 
 /// The two pixels that a sample lies between, along one axis.
@@ -62,27 +56,33 @@ MASKWRIGHT_INLINE Taps find_taps(float position, int size, float margin) {
   return {{low, low + 1 < size ? low + 1 : low}, {1 - fraction, fraction}};
 }
 
-/// Calls `visit(offset in the map, weight)` for each pixel that a bin reads.
+/// Calls `visit(offset in the image's map, weight)` for each pixel that a bin reads.
 template <typename Visit>
 MASKWRIGHT_INLINE void each_tap(const Pyramid& pyramid, const WindowSet& set, int index, int row,
                                 int column, Visit visit) {
   const int level = set.levels[index];
-  if (level < 0) return;
   const Window window = set.windows[index];
-  const int image = index / set.per_image;
-  const float share = 1.0F / static_cast<float>(set.samples * set.samples);
-  for (int i = 0; i < set.samples; ++i) {
-    const Taps ys = find_taps(set.position(window.y, window.bin_height, row, i),
-                              pyramid.height[level], set.margin);
-    for (int j = 0; j < set.samples; ++j) {
-      const Taps xs = find_taps(set.position(window.x, window.bin_width, column, j),
-                                pyramid.width[level], set.margin);
-      each_lane<4>([&](int tap) {
-        visit(pyramid.offset(level, image, ys.pixel[tap / 2], xs.pixel[tap % 2]),
-              share * ys.weight[tap / 2] * xs.weight[tap % 2]);
-      });
+  const int width = pyramid.width[level];
+  const auto sweep = [&](int samples) {
+    const float share = 1.0F / static_cast<float>(samples);
+    const auto position = [&](float start, float step, int bin, int sample) {
+      return start + (static_cast<float>(bin) + (static_cast<float>(sample) + 0.5F) * share) * step;
+    };
+    for (int i = 0; i < samples; ++i) {
+      const Taps ys = find_taps(position(window.y, window.bin_height, row, i),
+                                pyramid.height[level], set.margin);
+      for (int j = 0; j < samples; ++j) {
+        const Taps xs =
+            find_taps(position(window.x, window.bin_width, column, j), width, set.margin);
+        each_lane<4>([&](int tap) {
+          visit(ys.pixel[tap / 2] * width * pyramid.channels + xs.pixel[tap % 2] * pyramid.channels,
+                share * share * ys.weight[tap / 2] * xs.weight[tap % 2]);
+        });
+      }
     }
-  }
+  };
+  // The usual number is unrolled, which lets all its reads start together.
+  set.samples == 2 ? sweep(2) : sweep(set.samples);
 }
 
 struct BoxWindows {
@@ -132,6 +132,7 @@ struct PoolWindows {
   Element element;
   Pyramid pyramid;
   WindowSet set;
+  int64_t bins;  // That `set.pooled` has room for; later ones are left out.
 
   template <typename T>
   MASKWRIGHT_INLINE void item(int i) const {
@@ -139,13 +140,17 @@ struct PoolWindows {
     const int channel = peel(index, pyramid.channels / N) * N;
     const int column = peel(index, set.size);
     const int row = peel(index, set.size);
-    const void* map = pyramid.maps[set.levels[index] < 0 ? 0 : set.levels[index]];
-    Pack<float, N> sum{};
-    each_tap(pyramid, set, index, row, column, [&](int64_t offset, float weight) {
-      const auto values = load<T, N>(map, offset + channel);
-      each_lane<N>([&](int lane) { sum[lane] += weight * values[lane]; });
-    });
     const int64_t bin = set.first_bin(index) + (row * set.size + column);
+    if (bin >= bins) return;
+    Pack<float, N> sum{};
+    if (const int level = set.levels[index]; level >= 0) {
+      const T* map = static_cast<const T*>(pyramid.maps[level]) +
+                     pyramid.offset(level, index / set.per_image, 0, 0) + channel;
+      each_tap(pyramid, set, index, row, column, [&](int offset, float weight) {
+        const auto values = load<T, N>(map, offset);
+        each_lane<N>([&](int lane) { sum[lane] += weight * values[lane]; });
+      });
+    }
     store<T>(set.pooled, bin * pyramid.channels + channel, sum);
   }
 };
@@ -158,6 +163,7 @@ struct PoolWindowsBackward {
   Pyramid pyramid;
   int set_count = 0;
   WindowSet sets[kMaxWindowSets];
+  bool matrices = false;  // Whether Ampere's matrix instructions may be used.
 };
 
 template <>

@@ -142,4 +142,33 @@ struct FillSamples {
   }
 };
 
+/// Orders slots so that those in use come first, each kind in its own order.
+struct PackSlots {
+  int64_t count;
+  const bool* valid;
+  int rows_a_case;
+  int64_t *slots, *rows;
+  int32_t *used, *choice;
+
+  MASKWRIGHT_INLINE void item(int i) const {
+    int before = 0;
+    int all = 0;
+    const auto tally = [&](int j, bool set) {
+      all += set ? 1 : 0;
+      before += set && j < i ? 1 : 0;
+    };
+    int j = 0;
+    for (; j + 16 <= count; j += 16) {
+      const auto some = *reinterpret_cast<const Pack<bool, 16>*>(valid + j);
+      each_lane<16>([&](int k) { tally(j + k, some[k]); });
+    }
+    for (; j < count; ++j) tally(j, valid[j]);
+    rows[i] = valid[i] ? before : all + i - before;
+    slots[rows[i]] = i;
+    if (i > 0) return;
+    *used = all;
+    *choice = all > 0 ? (all - 1) / rows_a_case : 0;
+  }
+};
+
 }  // namespace maskwright::kernels

@@ -37,7 +37,7 @@ void run_columns_cpu(const Kernel& kernel) {
     const int end = static_cast<int>(std::min<int64_t>(local.rows, (c + 1) * chunk));
     for (int row = static_cast<int>(c * chunk); row < end; ++row) {
       for (int g = 0; g < groups; ++g) {
-        local.template visit<float>(row, g * kLanes, &sums[(c * groups + g) * Kernel::kSums]);
+        visitor<float>(local, g * kLanes)(row, &sums[(c * groups + g) * Kernel::kSums]);
       }
     }
   });

@@ -29,9 +29,10 @@ __global__ void __launch_bounds__(kColumnThreads) columns(const __grid_constant_
   Lanes sums[Kernel::kSums] = {};
   if (channel < kernel.channels) {
     const int stride = gridDim.x * blockDim.y;
+    const auto visit = visitor<T>(kernel, channel);
 #pragma unroll 2
     for (int row = blockIdx.x * blockDim.y + threadIdx.y; row < kernel.rows; row += stride) {
-      kernel.template visit<T>(row, channel, sums);
+      visit(row, sums);
     }
   }
   if (kernel.totals == nullptr) return;

@@ -16,6 +16,19 @@ struct TopK {
   const float* scores = nullptr;
   float* values = nullptr;     // [rows, segments, k]
   int32_t* indices = nullptr;  // Into the row.
+
+  // On a GPU, blocks first pick the best of each chunk of a long row into this scratch.
+  static constexpr int kChunk = 16384;
+  static constexpr int kMostAtOnce = 4096;
+  int first_chunk[kMaxLevels + 1] = {};  // Of each segment; the last is the number in a row.
+  uint64_t* picked = nullptr;            // [rows, chunks, room(k)], or null.
+
+  /// The power of two that the candidates for the best `wanted` are narrowed down to.
+  static MASKWRIGHT_INLINE int room(int wanted) {
+    int size = 256;
+    while (size < wanted) size *= 2;
+    return size;
+  }
 };
 
 /// Unique for each index and in the order of choice, highest first; 0 for what is never chosen.

@@ -55,82 +55,129 @@ kernels::NormInput input_of(const Tensor& x, const Tensor& valid) {
   return {pointer(x), pointer<bool>(valid), extent(x, 2) * extent(x, 3)};
 }
 
-TensorVector fused_backward(const TensorVector& saved, const Tensor& output_gradient, bool rectify,
-                            bool has_residual, const AllReduce& all_reduce) {
-  const Tensor& x = saved[0];
-  const Tensor& counted = saved[4];
-  const Tensor gradient = packed(output_gradient);
-  const int channels = extent(x, 1);
-  kernels::NormGradient from{input_of(x, saved[1]), pointer<float>(saved[2]), pointer(gradient),
-                             rectify, pointer(saved[3])};
-  const Tensor residual_gradient = has_residual ? empty_map(x.sizes(), x) : Tensor();
-  const Tensor own = at::zeros({2, channels}, counted.options());
-  launch(x.device(), kernels::SumNormGradient{x.numel() / channels, channels, element_of(x), from,
-                                              pointer(residual_gradient), pointer<float>(own)});
-  if (has_residual) {  // That gradient has passed ReLU, which saves reading the output again.
-    from.gradient = pointer(residual_gradient);
-    from.rectify = false;
+/// counted: undefined if all of x's rows count, and no others.
+kernels::RowCount count_of(const Tensor& x, const Tensor& counted) {
+  const int64_t rows = x.numel() / x.size(1);
+  return {pointer<float>(counted), static_cast<float>(rows)};
+}
+
+enum Saved { kX, kValid, kTable, kOutput, kCounted };
+
+struct BackwardPass {
+  bool rectify = false;
+  bool has_residual = false;
+  AllReduce all_reduce;
+  std::shared_ptr<Gate> gate;
+  Tensor shift_gradient, scale_gradient;  // Both defined if they are added to in place.
+
+  TensorVector operator()(const TensorVector& saved, const TensorVector& gradients) const {
+    const Tensor& x = saved[kX];
+    const bool gated = gate && gate->has_passed(gradients[0]);
+    const Tensor gradient = packed(gradients[0]);
+    const int channels = extent(x, 1);
+    const int64_t rows = x.numel() / channels;
+    kernels::NormGradient from{input_of(x, saved[kValid]), pointer<float>(saved[kTable]),
+                               pointer(gradient), rectify && !gated, pointer(saved[kOutput])};
+    const Tensor passed = has_residual && !gated ? empty_map(x.sizes(), x) : Tensor();
+    const Tensor own = at::zeros({2, channels}, saved[kTable].options());
+    launch(x.device(), kernels::SumNormGradient{rows, channels, element_of(x), from,
+                                                pointer(passed), pointer<float>(own)});
+    if (passed.defined()) {  // Which saves reading the output again.
+      from.gradient = pointer(passed);
+      from.rectify = false;
+    }
+    const Tensor totals = sum_over_ranks(own, all_reduce);
+    TensorVector results{empty_map(x.sizes(), x), gated ? gradient : passed, {}, {}};
+    launch(x.device(), kernels::ApplyNormGradient{
+                           rows, channels, element_of(x), from, pointer<float>(totals),
+                           count_of(x, saved[kCounted]), pointer(results[0]),
+                           pointer<float>(shift_gradient), pointer<float>(scale_gradient)});
+    if (!shift_gradient.defined()) {
+      results[2] = own[1];
+      results[3] = own[0];
+    }
+    return results;
   }
-  const Tensor totals = sum_over_ranks(own, all_reduce);
-  const Tensor input_gradient = empty_map(x.sizes(), x);
-  launch(x.device(), kernels::ApplyNormGradient{x.numel() / kLanes, element_of(x), channels, from,
-                                                pointer<float>(totals), pointer<float>(counted),
-                                                pointer(input_gradient)});
-  return {input_gradient, residual_gradient, own[1], own[0]};
+};
+
+/// The two sums around the stored mean and then the count, so that one message takes all three to
+/// the other ranks.
+Tensor sum_moments(const Tensor& x, const Tensor& mean, const Tensor& valid,
+                   const AllReduce& all_reduce) {
+  const int channels = extent(x, 1);
+  const kernels::NormInput input = input_of(x, valid);
+  Tensor totals = at::zeros({2 * channels + 1}, mean.options());
+  if (valid.defined()) {
+    totals[-1].add_(valid.sum(), input.rows_per_image);
+  } else if (all_reduce) {
+    totals[-1].fill_(x.numel() / channels);
+  }
+  launch(x.device(), kernels::SumMoments{x.numel() / channels, channels, element_of(x), input,
+                                         pointer<float>(mean), pointer<float>(totals)});
+  if (all_reduce) all_reduce(totals);
+  return totals;
 }
 
 Tensor fused_norm(const Tensor& x, const NormTensors& norm, double momentum, const Tensor& residual,
-                  bool rectify, const Tensor& valid, const AllReduce& all_reduce) {
+                  bool rectify, const Tensor& valid, const Tensor& moments,
+                  const AllReduce& all_reduce) {
+  const int channels = extent(x, 1);
+  BackwardPass backward{rectify, residual.defined(), all_reduce};
+  Tensor bits;
+  // Without a residual, x tells where ReLU cut, so a gate would save nothing.
+  if (rectify && residual.defined() && !valid.defined()) {
+    if (execution().accumulate_in_place && x.is_cuda() && channels % kernels::SignBits::kBlock == 0)
+      bits = at::empty({x.numel() / kLanes}, x.options().dtype(at::kByte));
+    backward.gate = make_gate(true, bits);
+  }
+  const Tensor shift_gradient = in_place_gradient(norm.bias);
+  const Tensor scale_gradient = in_place_gradient(norm.weight);
+  if (shift_gradient.defined() && scale_gradient.defined() && !all_reduce) {
+    backward.shift_gradient = shift_gradient;
+    backward.scale_gradient = scale_gradient;
+  }
+
   const auto forward = [&](TensorVector& saved) {
-    const int channels = extent(x, 1);
-    const kernels::NormInput input = input_of(x, valid);
-    // The two sums and then the count, so that one message takes all three to the other ranks.
-    const Tensor totals = at::zeros({2 * channels + 1}, norm.mean.options());
-    const Tensor counted = totals[-1];
-    if (valid.defined()) {
-      counted.add_(valid.sum(), input.rows_per_image);
-    } else {
-      counted.fill_(x.numel() / channels);
-    }
-    launch(x.device(), kernels::SumMoments{x.numel() / channels, channels, element_of(x), input,
-                                           pointer<float>(norm.mean), pointer<float>(totals)});
-    if (all_reduce) all_reduce(totals);
+    const Tensor totals =
+        moments.defined() ? moments : sum_moments(x, norm.mean, valid, all_reduce);
+    const Tensor counted = valid.defined() || all_reduce ? totals[-1] : Tensor();
     const Tensor table = at::empty({kernels::kNormRows, channels}, totals.options());
     launch(x.device(),
-           kernels::FinishMoments{channels, pointer<float>(totals), pointer<float>(counted),
-                                  pointer<float>(norm.weight), pointer<float>(norm.bias),
-                                  static_cast<float>(norm.epsilon), static_cast<float>(momentum),
-                                  pointer<float>(norm.mean), pointer<float>(norm.variance),
-                                  pointer<float>(table)});
+           kernels::FinishMoments{channels, pointer<float>(totals), !moments.defined(),
+                                  count_of(x, counted), pointer<float>(norm.weight),
+                                  pointer<float>(norm.bias), static_cast<float>(norm.epsilon),
+                                  static_cast<float>(momentum), pointer<float>(norm.mean),
+                                  pointer<float>(norm.variance), pointer<float>(table)});
     const Tensor y = empty_map(x.sizes(), x);
     launch(x.device(),
-           kernels::ApplyNorm{x.numel() / kLanes, element_of(x), channels, input,
-                              pointer<float>(table), pointer(residual), rectify, pointer(y)});
+           kernels::ApplyNorm{x.numel() / kLanes, element_of(x), channels, input_of(x, valid),
+                              pointer<float>(table), pointer(residual), rectify, pointer(y),
+                              pointer<uint8_t>(bits)});
     saved = {x, valid, table, rectify && residual.defined() ? y : Tensor(), counted};
     return TensorVector{y};
   };
-  return differentiable({x, residual, norm.weight, norm.bias}, forward,
-                        [rectify, has_residual = residual.defined(), all_reduce](
-                            const TensorVector& saved, const TensorVector& gradients) {
-                          return fused_backward(saved, gradients[0], rectify, has_residual,
-                                                all_reduce);
-                        })[0];
+  return differentiable({x, residual, norm.weight, norm.bias}, forward, backward,
+                        {backward.gate})[0];
 }
+
+AllReduce reduce_for_norm() { return execution().sync_bn ? execution().all_reduce : AllReduce(); }
 
 }  // namespace
 
+bool wants_moments(const Tensor& valid) { return !valid.defined() && !reduce_for_norm(); }
+
 Tensor batch_norm(const Tensor& x, const NormTensors& norm, double momentum, const Tensor& residual,
-                  Activation activation, const Tensor& valid) {
+                  Activation activation, const Tensor& valid, const Tensor& moments) {
   TORCH_CHECK(x.dim() == 4 && x.size(1) == norm.mean.numel() && x.device() == norm.mean.device() &&
                   (!residual.defined() || residual.sizes() == x.sizes()),
               "batch_norm: got ", x.sizes(), " on ", x.device(), ", want [N, ", norm.mean.numel(),
               ", H, W] on ", norm.mean.device(), " and a residual of the same shape");
-  const AllReduce all_reduce = execution().sync_bn ? execution().all_reduce : AllReduce();
+  const AllReduce all_reduce = reduce_for_norm();
   if (can_fuse(x)) {
     const bool rectify = activation == Activation::kRelu;
     const Tensor y = fused_norm(packed(x), norm, momentum,
                                 residual.defined() ? packed(residual, x.scalar_type()) : Tensor(),
-                                rectify, packed(valid), all_reduce);
+                                rectify, packed(valid), moments, all_reduce);
     return rectify ? y : activate(y, activation);
   }
   Tensor y = plain_norm(x, norm, momentum, valid, all_reduce);

@@ -1,8 +1,7 @@
-#include <maskwright/core/ops/differentiable.h>
-#include <maskwright/core/ops/kernels/resample.h>
 #include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/maps/convolution.h>
 #include <maskwright/core/ops/maps/fused_convolution.h>
+#include <maskwright/core/ops/maps/stem.h>
 
 namespace maskwright::ops {
 namespace {
@@ -25,32 +24,6 @@ Tensor plain_convolve(const Tensor& x, const ConvWeights& weights, const ConvGeo
                        norm.epsilon, /*cudnn_enabled=*/true);
   }
   return residual.defined() ? y + residual : y;
-}
-
-bool is_stem(const Tensor& x, const Tensor& weight, const ConvGeometry& g) {
-  return x.is_cuda() && !needs_gradient(x) && x.size(1) <= 4 && x.size(2) % 2 == 0 &&
-         x.size(3) % 2 == 0 && weight.size(0) % kernels::kLanes == 0 && weight.size(2) == 7 &&
-         g.stride == 2 && g.padding == 3 && g.dilation == 1 && g.groups == 1 && !g.transposed;
-}
-
-// Tensor cores waste most of their width on three channels. The same sums are a 4 x 4 convolution
-// over cells of 2 x 2 pixels, which have 16.
-Tensor convolve_stem(const Tensor& images, ConvWeights weights, const Tensor& residual,
-                     bool rectify) {
-  const Tensor x = packed(images);
-  const Tensor cells = empty_map({x.size(0), 16, x.size(2) / 2 + 3, x.size(3) / 2 + 3}, x);
-  launch(x.device(), kernels::SpaceToDepth{cells.numel() / kernels::kLanes,
-                                           element_of(x),
-                                           {extent(x, 2), extent(x, 3), extent(x, 1)},
-                                           {extent(cells, 2), extent(cells, 3), 16},
-                                           pointer(x),
-                                           pointer(cells)});
-  weights.weight = at::constant_pad_nd(weights.weight, {1, 0, 1, 0, 0, 4 - x.size(1)})
-                       .reshape({-1, 4, 4, 2, 4, 2})
-                       .permute({0, 2, 4, 3, 5, 1})
-                       .reshape({-1, 4, 4, 16})
-                       .permute({0, 3, 1, 2});
-  return fused_convolve(cells, weights, {}, residual, rectify);
 }
 
 }  // namespace
@@ -84,18 +57,16 @@ Tensor activate(const Tensor& x, Activation activation) {
 }
 
 Tensor convolve(const Tensor& x, const ConvWeights& weights, const ConvGeometry& geometry,
-                const Tensor& residual, Activation activation, Tensor* shared) {
+                const Tensor& residual, Activation activation, const ConvSavings& savings) {
   const Tensor& weight = weights.weight;
   const bool rectify = activation == Activation::kRelu;
   const Activation rest = rectify ? Activation::kNone : activation;
-  if (execution().fused && has_kernels(x) && is_stem(x, weight, geometry)) {
-    return activate(convolve_stem(x, weights, residual, rectify), rest);
-  }
+  ConvLayer layer{weights, geometry, rectify};
+  if (is_stem(x, layer)) return activate(convolve_stem(x, layer, residual), rest);
   if (can_fuse(x) && (!geometry.transposed || geometry.groups == 1) &&
       weight.size(0) % kernels::kLanes == 0 && weight.size(1) % kernels::kLanes == 0) {
-    return activate(fused_convolve(x, geometry.transposed ? fold(weights, true) : weights, geometry,
-                                   residual, rectify, shared),
-                    rest);
+    if (geometry.transposed) layer.weights = fold(weights, true);
+    return activate(fused_convolve(x, layer, residual, savings), rest);
   }
   return activate(plain_convolve(x, weights, geometry, residual), activation);
 }

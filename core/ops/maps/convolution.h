@@ -26,18 +26,33 @@ struct ConvWeights {
   NormTensors norm;  // Applied with its stored statistics; undefined where there is none.
 };
 
+struct ConvLayer {
+  ConvWeights weights;
+  ConvGeometry geometry;
+  bool rectify = false;
+};
+
 /// The weight and bias that compute the same without BatchNorm. Differentiable.
 [[nodiscard]] ConvWeights fold(const ConvWeights& weights, bool transposed);
 
 [[nodiscard]] Tensor activate(const Tensor& x, Activation activation);
 
+/// What saves the fast path a pass over a map. It may ignore any of them.
+struct ConvSavings {
+  // Holds x, and may be replaced by an alias for x's other readers, whose gradient this layer then
+  // adds to its own. It may do so in place, so the alias must go to one of our layers.
+  Tensor* shared = nullptr;
+  // What x was rounded from, if the gradient passes straight back to it. `shared` then holds this.
+  Tensor unrounded;
+  // May be given the sums of the output and of its square, fp32 [2, C]. For a bare convolution.
+  Tensor* moments = nullptr;
+};
+
 /// activation(norm(convolution(x)) + residual) in x's type; `residual` may be undefined.
 /// Where `execution()` allows, BatchNorm is folded into the weights and the whole is one kernel.
-///
-/// `*shared`, which holds x, may be replaced by an alias for x's one other reader. That reader's
-/// gradient is then added to in place, which saves a pass, so nothing else may hold on to it.
 [[nodiscard]] Tensor convolve(const Tensor& x, const ConvWeights& weights,
                               const ConvGeometry& geometry, const Tensor& residual = {},
-                              Activation activation = Activation::kNone, Tensor* shared = nullptr);
+                              Activation activation = Activation::kNone,
+                              const ConvSavings& savings = {});
 
 }  // namespace maskwright::ops

@@ -1,39 +1,30 @@
 #pragma once
 
-#include <map>
-
 #include <maskwright/core/ops/maps/convolution.h>
 
 namespace maskwright::ops {
 
-/// `convolve`'s fast path. Both of the weight's first sizes are multiples of 8, and a transposed
-/// convolution has no BatchNorm.
-[[nodiscard]] Tensor fused_convolve(const Tensor& input, const ConvWeights& weights,
-                                    const ConvGeometry& geometry, const Tensor& residual,
-                                    bool rectify, Tensor* shared = nullptr);
+/// `convolve`'s fast path, for what a `FusedLayer` takes.
+[[nodiscard]] Tensor fused_convolve(const Tensor& input, const ConvLayer& layer,
+                                    const Tensor& residual, const ConvSavings& savings = {});
 
-/// Keeps folded weights from call to call, for a model whose weights no longer change.
-class FoldCache {
- public:
-  explicit FoldCache(const std::vector<Tensor>& parameters);
-
-  /// While it lives, this thread's fused convolutions use the cache.
-  class Scope {
-   public:
-    explicit Scope(FoldCache& cache);
-    ~Scope();
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-
-   private:
-    FoldCache* outer_;
-  };
-
-  /// Where the folded form of `weight` is kept; null unless it is one of the parameters.
-  [[nodiscard]] ConvWeights* find(const Tensor& weight);
-
- private:
-  std::map<const c10::TensorImpl*, ConvWeights> folded_;
+/// The layers around a convolution. Each is optional.
+struct Neighbours {
+  Tensor residual;
+  bool coarse_residual = false;         // It is upsampled to twice its size first.
+  const ConvLayer* shortcut = nullptr;  // Or it goes through this layer first.
+  Tensor* shared = nullptr;             // Then, as in `ConvSavings`, for the residual.
+  const ConvLayer* follower = nullptr;  // A layer that reads the output.
+  bool keeps_output = true;             // False if nothing else does.
 };
+
+struct JoinedOutputs {
+  Tensor y;         // Defined unless `followed` is, and it need not be kept.
+  Tensor followed;  // Undefined unless the same kernel could make it.
+};
+
+/// `convolve`, in one kernel with as many of its neighbours as this GPU allows.
+[[nodiscard]] JoinedOutputs convolve_joined(const Tensor& x, const ConvLayer& layer,
+                                            Neighbours around);
 
 }  // namespace maskwright::ops

@@ -1,7 +1,6 @@
 #include <maskwright/core/ops/gpu_features.h>
-#include <maskwright/core/ops/kernels/convolution.h>
+#include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/core/ops/kernels/hopper/convolution.h>
-#include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/maps/tiled_convolution.h>
 
 namespace maskwright::ops {
@@ -11,99 +10,157 @@ using kernels::Operand;
 using kernels::TiledConvolution;
 using kernels::ToFloat8;
 
-// Fewer pixels leave most of the card idle, and cuDNN has smaller tiles.
-constexpr int64_t kLeastPixels = 2048;
+constexpr int64_t kLeastPixels = 1024;  // Fewer leave the card idle, and cuDNN has smaller tiles.
 constexpr int64_t kLeastPixelsForFp8 = 16384;
 constexpr int64_t kFp8Channels = 256;
+constexpr int64_t kWideTile = 128;
+constexpr int64_t kMostDepthForNarrowTiles = 256;  // Deeper ones wait for shared memory.
 
 int64_t pixels_of(const Tensor& x) { return x.numel() / x.size(1); }
 
-template <typename Kernel>
-void launch_on_gpu([[maybe_unused]] at::Device device, [[maybe_unused]] const Kernel& kernel) {
-#ifdef MASKWRIGHT_CUDA
-  const c10::DeviceGuard guard(device);
-  kernels::run_cuda(kernel, current_stream(device));
-#endif
+bool has_tiles(const Tensor& x, const Tensor& weight, const ConvGeometry& g, bool backward) {
+  const int64_t side = weight.size(2);
+  const int64_t outputs = weight.size(backward ? 1 : 0);
+  return x.scalar_type() == at::kBFloat16 && gpu_has(x.device(), GpuFeature::kHopper) &&
+         (side == 1 || side == 3) && weight.size(3) == side && g.padding == side / 2 &&
+         (g.stride == 1 || g.stride == 2) && g.dilation == 1 && g.groups == 1 && !g.transposed &&
+         weight.size(0) % TiledConvolution::kOutputStep == 0 &&
+         weight.size(1) % TiledConvolution::kOutputStep == 0 &&
+         outputs <= TiledConvolution::kMostOutputs &&
+         (outputs % kWideTile == 0 || weight.numel() / outputs <= kMostDepthForNarrowTiles ||
+          experiment(32)) &&
+         pixels_of(x) >= (experiment(64) ? 2 : 1) * kLeastPixels * g.stride * g.stride;
 }
 
-/// job: with its operand and all that follows the product.
-void run(TiledConvolution job, Tensor x, Tensor weight) {
+TiledConvolution::Product product_of(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                     int stride) {
+  return {extent(x, 2), extent(x, 3), extent(x, 1),    extent(weight, 2),
+          stride,       pointer(x),   pointer(weight), pointer(bias)};
+}
+
+/// x, weight: of its first product.
+void run(TiledConvolution job, const Tensor& x, const Tensor& weight) {
   job.images = extent(x, 0);
-  job.height = extent(x, 2);
-  job.width = extent(x, 3);
-  job.inputs = extent(x, 1);
   job.outputs = extent(weight, 0);
-  job.side = extent(weight, 2);
-  Tensor numbers;
+  Tensor small_x, small_weight, numbers;
   if (job.operand != Operand::kBFloat16) {
-    const Tensor small_x = at::empty({x.numel()}, x.options().dtype(at::kByte));
-    const Tensor small_weight = at::empty({weight.numel()}, small_x.options());
+    small_x = at::empty({x.numel()}, x.options().dtype(at::kByte));
+    small_weight = at::empty({weight.numel()}, small_x.options());
     numbers = at::empty({2 + 2 * ToFloat8::kScratch}, x.options().dtype(at::kFloat));
-    job.factors = pointer<float>(numbers);
     launch_on_gpu(
         x.device(),
         ToFloat8{{{x.numel(), job.operand, pointer(x), pointer(small_x)},
                   {weight.numel(), Operand::kFloat8, pointer(weight), pointer(small_weight)}},
                  pointer<float>(numbers) + 2,
                  pointer<float>(numbers)});
-    x = small_x;
-    weight = small_weight;
+    job.factors = pointer<float>(numbers);
+    job.first.input = pointer(small_x);
+    job.first.weight = pointer(small_weight);
   }
-  job.input = pointer(x);
-  job.weight = pointer(weight);
+  // A map is read from the end at which it was last written. Other kernels write forwards.
+  thread_local const void* written_backwards = nullptr;
+  job.backwards = job.first.input != written_backwards && !experiment(2);
+  written_backwards = !job.backwards                   ? nullptr
+                      : job.follower.output != nullptr ? job.follower.output
+                                                       : job.output;
+  job.eager = !experiment(4);
   launch_on_gpu(x.device(), job);
 }
 
 }  // namespace
 
-bool can_tile(const Tensor& x, const Tensor& weight, const ConvGeometry& g) {
-  const int64_t side = weight.size(2);
-  const int input_step =
-      x.requires_grad() ? TiledConvolution::kOutputStep : TiledConvolution::kInputBytes / 2;
-  return x.scalar_type() == at::kBFloat16 && gpu_has(x.device(), GpuFeature::kHopper) &&
-         (side == 1 || side == 3) && weight.size(3) == side && g.padding == side / 2 &&
-         g.stride == 1 && g.dilation == 1 && g.groups == 1 && !g.transposed &&
-         weight.size(0) % TiledConvolution::kOutputStep == 0 && weight.size(1) % input_step == 0 &&
-         weight.size(0) <= TiledConvolution::kMostOutputs && pixels_of(x) >= kLeastPixels;
+bool can_tile(const Tensor& x, const Tensor& weight, const ConvGeometry& geometry) {
+  return has_tiles(x, weight, geometry, false);
 }
 
-bool suits_fp8(const Tensor& x, const Tensor& weight) {
-  return weight.size(2) == 3 && weight.size(0) % kFp8Channels == 0 &&
-         weight.size(1) % kFp8Channels == 0 && pixels_of(x) >= kLeastPixelsForFp8;
+bool can_tile_gradient(const Tensor& x, const Tensor& weight, const ConvGeometry& geometry) {
+  return has_tiles(x, weight, geometry, true) && x.size(2) % geometry.stride == 0 &&
+         x.size(3) % geometry.stride == 0;
 }
 
-Tensor tiled_forward(const Tensor& x, const ConvWeights& cast, const Tensor& residual, bool rectify,
-                     bool fp8) {
-  Tensor y = empty_map({x.size(0), cast.weight.size(0), x.size(2), x.size(3)}, x);
-  TORCH_CHECK(!residual.defined() || residual.sizes() == y.sizes(), "convolve: got a residual ",
-              residual.sizes(), ", want ", y.sizes());
-  run({.operand = fp8 ? Operand::kFloat8 : Operand::kBFloat16,
-       .bias = pointer(cast.bias),
-       .residual = pointer(residual),
-       .rectify = rectify,
-       .output = pointer(y)},
-      x, cast.weight);
-  return y;
+bool suits_fp8(const Tensor& x, const ConvLayer& layer) {
+  const Tensor& weight = layer.weights.weight;
+  return can_tile(x, weight, layer.geometry) && weight.size(2) == 3 && layer.geometry.stride == 1 &&
+         (!layer.weights.norm.weight.defined() || experiment(128)) &&
+         weight.size(0) % kFp8Channels == 0 && weight.size(1) % kFp8Channels == 0 &&
+         pixels_of(x) >= kLeastPixelsForFp8;
 }
 
-Tensor tiled_input_gradient(const Tensor& gradient, const Tensor& weight, const Tensor& so_far,
-                            const Tensor& gate, bool fp8) {
-  const int side = extent(weight, 2);
-  const Tensor mirrored = empty_map({weight.size(1), weight.size(0), side, side}, weight);
-  launch(weight.device(),
-         kernels::MirrorWeights{weight.numel() / kernels::kLanes, element_of(weight),
-                                extent(weight, 0), side * side, extent(weight, 1), pointer(weight),
-                                pointer(mirrored)});
-  Tensor result =
-      so_far.defined()
-          ? so_far
-          : empty_map({gradient.size(0), weight.size(1), gradient.size(2), gradient.size(3)},
-                      gradient);
-  run({.operand = fp8 ? Operand::kWideFloat8 : Operand::kBFloat16,
-       .residual = pointer(so_far),
-       .gate = pointer(gate),
+bool can_follow(int64_t outputs, const ConvLayer& next) {
+  using Follower = TiledConvolution::Follower;
+  const Tensor& weight = next.weights.weight;
+  const ConvGeometry& g = next.geometry;
+  return outputs == Follower::kInputs && weight.size(1) == outputs &&
+         weight.size(0) <= Follower::kMostOutputs && weight.size(0) % kernels::kLanes == 0 &&
+         weight.size(2) * weight.size(3) == 1 && g.stride == 1 && g.padding == 0 && !g.transposed &&
+         !experiment(256);
+}
+
+TiledOutputs tiled_forward(const TiledForward& layer) {
+  const auto& [x, cast, stride] = layer.first;
+  const auto shrunk = [](const TiledForward::Product& product, int dim) {
+    return (product.x.size(dim) - 1) / product.stride + 1;
+  };
+  const std::array sizes{x.size(0), cast.weight.size(0), shrunk(layer.first, 2),
+                         shrunk(layer.first, 3)};
+  const auto check_addend = [&](const std::array<int64_t, 4>& got) {
+    TORCH_CHECK(got == sizes, "convolve: got a residual ", at::IntArrayRef(got), ", want ",
+                at::IntArrayRef(sizes));
+  };
+  TiledConvolution job{.height = static_cast<int>(sizes[2]),
+                       .width = static_cast<int>(sizes[3]),
+                       .operand = layer.fp8 ? Operand::kFloat8 : Operand::kBFloat16,
+                       .first = product_of(x, cast.weight, cast.bias, stride),
+                       .residual = pointer(layer.residual),
+                       .coarse_residual = layer.coarse_residual,
+                       .rectify = layer.rectify};
+  if (const Tensor& added = layer.residual; added.defined()) {
+    const int factor = layer.coarse_residual ? 2 : 1;
+    check_addend({added.size(0), added.size(1), factor * added.size(2), factor * added.size(3)});
+  }
+  if (const TiledForward::Product& second = layer.second; second.x.defined()) {
+    check_addend(
+        {second.x.size(0), second.cast.weight.size(0), shrunk(second, 2), shrunk(second, 3)});
+    job.second = product_of(second.x, second.cast.weight, second.cast.bias, second.stride);
+  }
+
+  TiledOutputs made;
+  if (layer.keeps_output) made.y = empty_map(sizes, x);
+  if (layer.bits)
+    made.bits = at::empty({made.y.numel() / kernels::kLanes}, x.options().dtype(at::kByte));
+  if (layer.moments) made.moments = at::zeros({2, sizes[1]}, x.options().dtype(at::kFloat));
+  if (const CastWeights& next = layer.follower; next.weight.defined()) {
+    made.followed = empty_map({sizes[0], next.weight.size(0), sizes[2], sizes[3]}, x);
+    job.follower = {extent(next.weight, 0), pointer(next.weight), pointer(next.bias),
+                    layer.rectify_follower, pointer(made.followed)};
+  }
+  job.output = pointer(made.y);
+  job.bits = pointer(made.bits);
+  job.moments = pointer<float>(made.moments);
+  run(job, x, cast.weight);
+  return made;
+}
+
+Tensor tiled_input_gradient(const TiledBackward& layer) {
+  const Tensor& gradient = layer.gradient;
+  const bool sparse = layer.stride == 2 && layer.mirrored.size(2) == 1;
+  Tensor result = sparse ? layer.so_far : Tensor();
+  if (!result.defined()) {
+    result = empty_map({gradient.size(0), layer.mirrored.size(0), layer.stride * gradient.size(2),
+                        layer.stride * gradient.size(3)},
+                       gradient);
+    if (sparse) result.zero_();
+  }
+  run({.height = extent(result, 2),
+       .width = extent(result, 3),
+       .operand = layer.fp8 ? Operand::kWideFloat8 : Operand::kBFloat16,
+       .first = product_of(gradient, layer.mirrored, {}, 1),
+       .spreads = layer.stride == 2,
+       .residual = pointer(layer.so_far),
+       .gate = layer.gate_bits.defined() ? nullptr : pointer(layer.gate),
+       .gate_bits = pointer(layer.gate_bits),
        .output = pointer(result)},
-      gradient, mirrored);
+      gradient, layer.mirrored);
   return result;
 }
 

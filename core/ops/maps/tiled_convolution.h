@@ -1,23 +1,57 @@
 #pragma once
 
-#include <maskwright/core/ops/maps/convolution.h>
+#include <maskwright/core/ops/maps/cast_weights.h>
 
 // Our own convolution for Hopper. Tensors are packed bf16.
 namespace maskwright::ops {
 
-/// Whether it takes such a layer, both ways, on a map like `x`.
+/// Whether it takes such a layer on a map like `x`, and its data gradient.
 [[nodiscard]] bool can_tile(const Tensor& x, const Tensor& weight, const ConvGeometry& geometry);
+[[nodiscard]] bool can_tile_gradient(const Tensor& x, const Tensor& weight,
+                                     const ConvGeometry& geometry);
 
 /// Whether a layer that it takes would gain from 8 bits.
-[[nodiscard]] bool suits_fp8(const Tensor& x, const Tensor& weight);
+[[nodiscard]] bool suits_fp8(const Tensor& x, const ConvLayer& layer);
 
-/// convolution(x) + bias + residual, through ReLU if `rectify`. Both addends may be undefined.
-[[nodiscard]] Tensor tiled_forward(const Tensor& x, const ConvWeights& cast, const Tensor& residual,
-                                   bool rectify, bool fp8);
+/// Whether it can go on with `next` after a layer of so many outputs.
+[[nodiscard]] bool can_follow(int64_t outputs, const ConvLayer& next);
 
-/// The gradient of the input, added in place to `so_far`, and zero where `gate` is not above 0.
-/// Both may be undefined.
-[[nodiscard]] Tensor tiled_input_gradient(const Tensor& gradient, const Tensor& weight,
-                                          const Tensor& so_far, const Tensor& gate, bool fp8);
+/// relu(first + second + residual), and `follower` of that. All but `first` is optional.
+struct TiledForward {
+  struct Product {
+    Tensor x;
+    CastWeights cast;
+    int stride = 1;
+  };
+  Product first, second;  // The second is 1 x 1, and has a bias only if the first has.
+  Tensor residual;
+  bool coarse_residual = false;  // It has half the size.
+  bool rectify = false;
+  bool fp8 = false;                    // Not with a second product.
+  bool bits = false, moments = false;  // Whether to make them.
+  CastWeights follower;
+  bool rectify_follower = false;
+  bool keeps_output = true;
+};
+
+struct TiledOutputs {
+  Tensor y;
+  Tensor bits;     // Its `SignBits`.
+  Tensor moments;  // fp32 [2, C]: the sums of the first product and of its square.
+  Tensor followed;
+};
+
+[[nodiscard]] TiledOutputs tiled_forward(const TiledForward& layer);
+
+/// The gradient of a layer's input plus `so_far`, and zero where `gate` is not above 0. A 1 x 1
+/// layer of stride 2 takes no gate, and adds to `so_far` in place.
+struct TiledBackward {
+  Tensor gradient, mirrored;
+  int stride = 1;
+  Tensor so_far, gate, gate_bits;  // Each may be undefined.
+  bool fp8 = false;
+};
+
+[[nodiscard]] Tensor tiled_input_gradient(const TiledBackward& layer);
 
 }  // namespace maskwright::ops

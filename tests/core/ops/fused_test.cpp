@@ -1,8 +1,10 @@
 #include <torch/autograd.h>
 
+#include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/maps/batch_norm.h>
-#include <maskwright/core/ops/maps/convolution.h>
+#include <maskwright/core/ops/maps/cast_weights.h>
 #include <maskwright/core/ops/maps/resample.h>
+#include <maskwright/core/ops/maps/stem.h>
 #include <maskwright/tests/support/tensors.h>
 
 using namespace maskwright;
@@ -97,6 +99,65 @@ TEST_CASE("the stem's rearranged convolution computes what the plain one does") 
         return ops::convolve(ops::normalize(images.to(in[0].device()), mean, deviation),
                              {in[0], in[1]}, {2, 3});
       });
+}
+
+TEST_CASE("the stem's own kernel computes what the plain layers do") {
+  const auto [height, width] = GENERATE(std::pair{4, 4}, std::pair{100, 132}, std::pair{64, 56});
+  const bool rectify = GENERATE(false, true);
+  CAPTURE(height, width, rectify);
+  at::manual_seed(0);
+  const Tensor x = coarse_noise({3, 3, height, width});
+  const Inputs parameters{at::randn({64, 3, 7, 7}) / 10, at::rand({64}) + 0.5, at::randn({64})};
+  const Inputs statistics{at::randn({64}), at::rand({64}) + 0.5};
+  const auto layer = [&](const Inputs& in) {
+    return ops::ConvLayer{{in[0], {}, {in[1], in[2], in[3], in[4]}}, {2, 3}, rectify};
+  };
+  const auto stem = [&](const Inputs& in) {
+    return ops::convolve(x.to(in[0].device(), execution().dtype), layer(in).weights, {2, 3}, {},
+                         rectify ? Activation::kRelu : Activation::kNone);
+  };
+  check_against_plain({}, parameters, statistics, stem, rectify ? kReluSlack : 1);
+
+  for (const Placement& place : placements()) {
+    Inputs in = parameters;
+    in.insert(in.end(), statistics.begin(), statistics.end());
+    const Tensor wanted = stem(in);
+    for (Tensor& tensor : in) tensor = tensor.to(place.device);
+    const ExecutionScope scope({.dtype = place.dtype});
+    CHECK(distance(stem(in), wanted) < place.tolerance);
+    const Tensor pooled = ops::pooled_stem(place.put(x), layer(in));
+    REQUIRE(pooled.defined() ==
+            (rectify && place.dtype != at::kFloat && gpu_has(place.device, GpuFeature::kAmpere)));
+    if (pooled.defined())
+      CHECK(distance(pooled, at::max_pool2d(wanted, 3, 2, 1)) < place.tolerance);
+  }
+}
+
+TEST_CASE("cached weights follow their parameters from one refresh to the next") {
+  for (const Placement& place : placements()) {
+    at::manual_seed(0);
+    std::vector<Tensor> weights;
+    for (int i = 0; i < 70; ++i)  // More than one launch takes.
+      weights.push_back(at::randn({32, 8 * (1 + i % 5), 1 + i % 3, 1 + i % 3}, place.device)
+                            .contiguous(at::MemoryFormat::ChannelsLast));
+    const Tensor bias = at::randn({32}, place.device);
+    const Tensor like = place.put(bias);
+    ops::WeightCache cache(weights);
+    const ops::WeightCache::Scope scope(cache);
+    for (int pass = 0; pass < 2; ++pass) {
+      cache.refresh();
+      for (const Tensor& weight : weights) {
+        const ops::CastWeights cast = ops::cast_weights({{weight, bias}}, like, true);
+        CHECK(same(cast.weight, place.put(weight)));
+        CHECK(same(cast.bias, place.put(bias)));
+        CHECK(same(cast.mirrored, cast.weight.transpose(0, 1).flip({2, 3})));
+        CHECK(ops::cast_weights({{weight, bias}}, like, true).weight.is_same(cast.weight));
+        CHECK_FALSE(ops::cast_weights({{weight}}, like, false).bias.defined());
+      }
+      for (const Tensor& weight : weights) weight.normal_();
+      bias.normal_();
+    }
+  }
 }
 
 TEST_CASE("fused BatchNorm computes what the plain one does") {

@@ -24,6 +24,8 @@ Tensor noise(at::IntArrayRef sizes, at::Device device, double size = 1) {
                                     : at::MemoryFormat::Contiguous);
 }
 
+Tensor exact(const Tensor& tensor) { return tensor.to(at::kFloat); }
+
 }  // namespace
 
 TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
@@ -31,38 +33,102 @@ TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
   if (!gpu) return;
   struct Case {
     int64_t images, height, width, inputs, outputs, side;
+    int stride = 1;
     bool fp8 = false;
     double size = 1;  // Of the map's values.
   };
   for (const Case& c : std::vector<Case>{{3, 27, 31, 128, 128, 1},
-                                         {5, 61, 83, 1024, 256, 1},
+                                         {3, 26, 30, 64, 192, 1},
+                                         {5, 62, 84, 1024, 256, 1},
                                          {2, 97, 65, 128, 640, 1},
                                          {3, 27, 31, 128, 128, 3},
                                          {345, 14, 14, 256, 256, 3},
                                          {1, 1, 2311, 256, 512, 3},
-                                         {345, 14, 14, 256, 256, 3, true},
-                                         {3, 101, 77, 256, 512, 3, true, 1e-9},
-                                         {3, 101, 77, 256, 256, 3, true, 1e5}}) {
-    CAPTURE(c.images, c.height, c.width, c.inputs, c.outputs, c.side, c.fp8, c.size);
+                                         {3, 52, 84, 256, 512, 1, 2},
+                                         {5, 104, 84, 128, 128, 3, 2},
+                                         {8, 104, 168, 256, 256, 3, 2},
+                                         {345, 14, 14, 256, 256, 3, 1, true},
+                                         {3, 101, 77, 256, 512, 3, 1, true, 1e-9},
+                                         {3, 101, 77, 256, 256, 3, 1, true, 1e5}}) {
+    CAPTURE(c.images, c.height, c.width, c.inputs, c.outputs, c.side, c.stride, c.fp8, c.size);
     at::manual_seed(0);
     const Tensor x = noise({c.images, c.inputs, c.height, c.width}, *gpu, c.size);
     const Tensor weight = noise({c.outputs, c.inputs, c.side, c.side}, *gpu, 0.03);
     const Tensor bias = noise({c.outputs}, *gpu, c.size);
-    const Tensor y = noise({c.images, c.outputs, c.height, c.width}, *gpu, c.size);
-    const auto exact = [](const Tensor& t) { return t.to(at::kFloat); };
+    const Tensor product = at::conv2d(exact(x), exact(weight), {}, c.stride, c.side / 2);
+    const Tensor y = noise(product.sizes(), *gpu, c.size);
     const double tolerance = c.fp8 ? 0.07 : 0.003;  // Of rounding the inputs, or the output.
 
-    const Tensor product = at::conv2d(exact(x), exact(weight), {}, 1, c.side / 2);
-    CHECK(distance(ops::tiled_forward(x, {weight}, {}, false, c.fp8), product) < tolerance);
-    CHECK(distance(ops::tiled_forward(x, {weight, bias}, y, true, c.fp8),
-                   at::relu(product + bias.view({-1, 1, 1}) + y)) < tolerance);
+    const ops::TiledOutputs bare =
+        ops::tiled_forward({.first = {x, {weight}, c.stride}, .fp8 = c.fp8, .moments = true});
+    CHECK(distance(bare.y, product) < tolerance);
+    CHECK(distance(bare.moments[0], product.sum({0, 2, 3})) < 2 * tolerance);
+    CHECK(distance(bare.moments[1], product.square().sum({0, 2, 3})) < tolerance);
+    ops::TiledForward job{
+        .first = {x, {weight, bias}, c.stride}, .residual = y, .rectify = true, .fp8 = c.fp8};
+    const Tensor biased = product + bias.view({-1, 1, 1});
+    CHECK(distance(ops::tiled_forward(job).y, at::relu(biased + y)) < tolerance);
+    if (y.size(2) % 2 == 0 && y.size(3) % 2 == 0) {
+      job.residual = noise({c.images, c.outputs, y.size(2) / 2, y.size(3) / 2}, *gpu, c.size);
+      job.coarse_residual = true;
+      CHECK(distance(ops::tiled_forward(job).y,
+                     at::relu(biased + at::upsample_nearest2d(job.residual, y.sizes().slice(2)))) <
+            tolerance);
+    }
 
-    const Tensor back = at::conv_transpose2d(exact(y), exact(weight), {}, 1, c.side / 2);
-    const Tensor so_far = noise(x.sizes(), *gpu, c.size);
-    const Tensor gated = (back + so_far) * (x > 0);
-    CHECK(distance(ops::tiled_input_gradient(y, weight, {}, {}, c.fp8), back) < tolerance);
-    CHECK(distance(ops::tiled_input_gradient(y, weight, so_far, x, c.fp8), gated) < tolerance);
+    const Tensor back =
+        at::conv_transpose2d(exact(y), exact(weight), {}, c.stride, c.side / 2, c.stride - 1);
+    ops::TiledBackward backward{
+        .gradient = y,
+        .mirrored = weight.transpose(0, 1).flip({2, 3}).contiguous(at::MemoryFormat::ChannelsLast),
+        .stride = c.stride,
+        .fp8 = c.fp8};
+    CHECK(distance(ops::tiled_input_gradient(backward), back) < tolerance);
+    backward.so_far = noise(x.sizes(), *gpu, c.size);
+    const Tensor sum = back + backward.so_far;
+    CHECK(distance(ops::tiled_input_gradient(backward), sum) < tolerance);
+    if (c.stride == 2 && c.side == 1) continue;
+    backward.gate = x;
+    CHECK(distance(ops::tiled_input_gradient(backward), sum * (x > 0)) < tolerance);
+    if (c.inputs % 128 != 0) continue;
+    const ops::TiledOutputs earlier = ops::tiled_forward(
+        {.first = {x, {noise({c.inputs, c.inputs, 1, 1}, *gpu)}}, .rectify = true, .bits = true});
+    backward.gate_bits = earlier.bits;
+    CHECK(distance(ops::tiled_input_gradient(backward), sum * (earlier.y > 0)) < tolerance);
   }
+}
+
+TEST_CASE("the tiled convolution takes on a shortcut and a follower", "[gpu]") {
+  const auto gpu = find_hopper();
+  if (!gpu) return;
+  const int stride = GENERATE(1, 2);
+  const int side = GENERATE(1, 3);
+  const int64_t followers = GENERATE(16, 64, 128);
+  CAPTURE(stride, side, followers);
+  at::manual_seed(0);
+  const auto product = [&](int64_t inputs, int kernel, int step) {
+    return ops::TiledForward::Product{
+        noise({5, inputs, 91 * step, 83 * step}, *gpu),
+        {noise({256, inputs, kernel, kernel}, *gpu, 0.05), noise({256}, *gpu)},
+        step};
+  };
+  const auto plainly = [](const ops::TiledForward::Product& p) {
+    return at::conv2d(exact(p.x), exact(p.cast.weight), exact(p.cast.bias), p.stride,
+                      p.cast.weight.size(2) / 2);
+  };
+  ops::TiledForward job{
+      .first = product(64, side, 1), .second = product(128, 1, stride), .rectify = true};
+  const Tensor y = at::relu(plainly(job.first) + plainly(job.second));
+  CHECK(distance(ops::tiled_forward(job).y, y) < 0.004);
+
+  job.follower = {noise({followers, 256, 1, 1}, *gpu, 0.05), noise({followers}, *gpu)};
+  const Tensor followed = plainly({y, job.follower});
+  const ops::TiledOutputs both = ops::tiled_forward(job);
+  CHECK(distance(both.y, y) < 0.004);
+  CHECK(distance(both.followed, followed) < 0.006);
+  job.keeps_output = false;
+  job.rectify_follower = true;
+  CHECK(distance(ops::tiled_forward(job).followed, at::relu(followed)) < 0.006);
 }
 
 TEST_CASE("gradients are the same whichever layer takes them through a ReLU", "[gpu]") {
@@ -78,7 +144,7 @@ TEST_CASE("gradients are the same whichever layer takes them through a ReLU", "[
       leaves.push_back((at::randn({256, 256, side, side}, *gpu) / (12 * side)).requires_grad_());
       leaves.push_back(at::randn({256}, *gpu).requires_grad_());
       return ops::convolve(x, {leaves.end()[-2], leaves.back()}, {1, side / 2}, residual,
-                           Activation::kRelu, shared);
+                           Activation::kRelu, {shared});
     };
     Tensor x = layer(Tensor(leaves[0]), 3);
     const Tensor first = x;

@@ -35,6 +35,9 @@ TEST_CASE("windows can be pooled in another order") {
     got.backward(gradient);
     CHECK(distance(got, wanted) == 0);
     CHECK(distance(maps[1].grad(), maps[0].grad()) == 0);
+    windows.kept = 4;
+    CHECK(same(ops::pool({maps[0].detach()}, {windows})[0],
+               wanted.index_select(0, rows.argsort().narrow(0, 0, 4))));
   }
 }
 
@@ -45,7 +48,8 @@ TEST_CASE("pooling matches its twin, forward and backward", "[gpu][gpu]") {
     RoiAlignOptions options;
   };
   for (const Case& each :
-       {Case{264, 40, {7, 2, true}}, Case{8, 1100, {3, 1, false}}, Case{35, 20, {56, 2, true}}}) {
+       {Case{264, 40, {7, 2, true}}, Case{8, 1100, {3, 1, false}}, Case{35, 20, {56, 2, true}},
+        Case{256, 600, {7, 2, true}}, Case{288, 70, {14, 3, false}}, Case{32, 20, {56, 2, true}}}) {
     at::manual_seed(0);
     std::vector<Tensor> maps;
     for (const int64_t side : {127, 64, 32, 16, 7})

@@ -7,24 +7,52 @@ namespace maskwright::kernels {
 
 enum class Operand { kBFloat16, kFloat8, kWideFloat8 };  // The last two are E4M3 and E5M2.
 
-/// output = relu(factor * convolution(input) + bias + residual) where gate > 0, and 0 elsewhere.
-/// Each part is optional. Stride 1, padded to keep the size; maps are channels-last.
+/// output = relu(factor * first + second + residual) where the gate is open, and 0 elsewhere.
+/// All but `first` is optional. Maps are channels-last, and bf16 unless `operand` says otherwise.
 struct TiledConvolution {
-  static constexpr int kOutputStep = 128;    // `outputs` is a multiple of this,
+  static constexpr int kOutputStep = 64;     // `outputs` is a multiple of this,
   static constexpr int kMostOutputs = 4096;  // With a bias, which shared memory holds.
   static constexpr int kInputBytes = 128;    // and the bytes of a pixel's `inputs` of this.
 
-  int images, height, width, inputs, outputs;
-  int side;         // Of the kernel: 1 or 3.
-  Operand operand;  // Of `input`. Beside 8 bits the weights are E4M3.
-  const void* input;
-  const void* weight;    // [outputs, side, side, inputs]
-  const float* factors;  // With 8 bits: two numbers, whose product is `factor`.
-  const void* bias;      // These and `output` are bf16.
-  const void* residual;  // It may be `output`.
-  const void* gate;
-  bool rectify;
-  void* output;
+  /// A convolution that is padded so that the size changes by the stride alone.
+  struct Product {
+    int height = 0, width = 0, inputs = 0;  // Of `input`.
+    int side = 1;                           // Of the kernel: 1 or 3.
+    int stride = 1;                         // 1 or 2.
+    const void* input = nullptr;
+    const void* weight = nullptr;  // [outputs, side, side, inputs]
+    const void* bias = nullptr;
+  };
+
+  /// A 1 x 1 layer that takes the output while it is in registers.
+  struct Follower {
+    static constexpr int kInputs = 256;
+    static constexpr int kMostOutputs = 128;
+    int outputs = 0;  // A multiple of kLanes.
+    const void* weight = nullptr;
+    const void* bias = nullptr;
+    bool rectify = false;
+    void* output = nullptr;
+  };
+
+  int images = 0, height = 0, width = 0, outputs = 0;  // Of `output`.
+  Operand operand = Operand::kBFloat16;  // Of `first.input`. Beside 8 bits the weights are E4M3.
+  const float* factors = nullptr;        // With 8 bits: two numbers, whose product is `factor`.
+  Product first, second;
+  // `first` is the data gradient of a layer of stride 2, so the output has twice its size. With a
+  // side of 1 only the even pixels are written.
+  bool spreads = false;
+  const void* residual = nullptr;   // It may be `output`.
+  bool coarse_residual = false;     // It has half the size, and is upsampled.
+  const void* gate = nullptr;       // Open where it is above 0,
+  const void* gate_bits = nullptr;  // or where these `bits` of an earlier call are set.
+  bool rectify = false;
+  void* output = nullptr;    // May be null with a follower.
+  void* bits = nullptr;      // Where the output is above 0, in the order of `SignBits`.
+  float* moments = nullptr;  // [2, outputs]: gains the sums of `first` and of its square.
+  Follower follower;
+  bool backwards = false;  // Starts at the last pixels, which the cache may still hold.
+  bool eager = false;      // May take its place on the card while the kernel before it ends.
 };
 
 /// Scales a map and a weight by powers of two, and rounds them from bf16 to 8 bits. A scale suits

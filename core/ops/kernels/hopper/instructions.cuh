@@ -41,6 +41,26 @@ __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
+/// Lets the next kernel start, and waits until the one before has ended.
+__device__ inline void take_turn() {
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+}
+
+/// Orders this thread's own reads and writes before those of the copy engine and the tensor cores.
+__device__ inline void fence_shared() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// Keeps the compiler from moving work on these registers across what is asynchronous.
+template <int kCount>
+__device__ inline void pin(float (&sums)[kCount]) {
+  each_lane<kCount>([&](int i) { asm volatile("" : "+f"(sums[i])::"memory"); });
+}
+
+__device__ inline void write_shared(uint32_t address, uint32_t word) {
+  asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(word) : "memory");
+}
+
 __device__ inline uint4 read_shared(uint32_t address) {
   uint4 all;
   asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -114,7 +134,12 @@ __device__ inline void await_products() {
 #define MASKWRIGHT_SIXTY \
   MASKWRIGHT_TEN() MASKWRIGHT_TEN(1) MASKWRIGHT_TEN(2) MASKWRIGHT_TEN(3) MASKWRIGHT_TEN(4) MASKWRIGHT_TEN(5)
 #define MASKWRIGHT_MULTIPLY(types, tail) \
-  if constexpr (kSums == 64) { \
+  if constexpr (kSums == 32) { \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %34, 0; wgmma.mma_async.sync.aligned.m64n64" types \
+                 " {" MASKWRIGHT_TEN() MASKWRIGHT_TEN(1) MASKWRIGHT_TEN(2) \
+                 "%30,%31}, %32, %33, p, 1, 1" tail "; }" \
+                 : MASKWRIGHT_SUMS_16(0), MASKWRIGHT_SUMS_16(16) : "l"(left), "l"(right), "r"(adds)); \
+  } else if constexpr (kSums == 64) { \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0; wgmma.mma_async.sync.aligned.m64n128" types \
                  " {" MASKWRIGHT_SIXTY "%60,%61,%62,%63}, %64, %65, p, 1, 1" tail "; }" \
                  : MASKWRIGHT_SUMS_64(0) : "l"(left), "l"(right), "r"(adds)); \
@@ -137,6 +162,16 @@ __device__ inline void multiply(float (&sums)[kSums], uint64_t left, uint64_t ri
   } else {
     MASKWRIGHT_MULTIPLY("k32.f32.e5m2.e4m3", "")
   }
+}
+
+/// The same for 32 columns of bf16, with the left side in four registers of each thread.
+__device__ inline void multiply_held(float (&sums)[16], const uint32_t* left, uint64_t right,
+                                     int adds) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %21, 0; wgmma.mma_async.sync.aligned.m64n32k16.f32.bf16.bf16"
+      " {" MASKWRIGHT_TEN() "%10,%11,%12,%13,%14,%15}, {%16,%17,%18,%19}, %20, p, 1, 1, 0; }"
+      : MASKWRIGHT_SUMS_16(0)
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(adds));
 }
 
 }  // namespace maskwright::kernels::hopper
