@@ -1,4 +1,5 @@
 #include <maskwright/core/ops/maps/cast_weights.h>
+#include <maskwright/core/ops/maps/own_logits.h>
 #include <maskwright/losses/detection.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/layers/joined.h>
@@ -33,12 +34,13 @@ class MaskHead : public RoiHead {
     Tensor x = pooled;
     for (const auto& conv : convs_) x = conv->forward(x, {}, valid_rows(rois));
     const Tensor& labels = rois.labels;
-    if (!can_join(*logits_)) {
+    if (!can_join(*logits_) || !ops::has_kernels(x) ||
+        logits_->weight.size(1) % kernels::kLanes != 0) {
       return {{"logits", blocks::select_class(logits_->forward(upsample_->forward(x)), labels)}};
     }
     const int64_t side = 2 * x.size(2);
     const Tensor own = own_class_logits(x, labels.flatten().to(at::kLong));
-    return {{"logits", own.reshape({labels.size(0), labels.size(1), side, side}).to(at::kFloat)}};
+    return {{"logits", own.view({labels.size(0), labels.size(1), side, side})}};
   }
 
   Tensors targets(const Rois& rois, const Tensors& batch) const override {
@@ -72,25 +74,14 @@ class MaskHead : public RoiHead {
   // The 2 x 2 deconvolution is a 1 x 1 convolution to the four pixels that each pixel becomes, and
   // each ROI needs one class alone. So only the logits are put in their places, never the features.
   Tensor own_class_logits(const Tensor& x, const Tensor& labels) {
-    const int64_t rois = x.size(0);
-    const int64_t side = x.size(2);
     const int64_t channels = upsample_->weight.size(1);
     const ops::ConvWeights to_quarters = ops::derived_weights(upsample_->weight, [&] {
       return ops::ConvWeights{
           upsample_->weight.permute({2, 3, 1, 0}).reshape({4 * channels, -1, 1, 1}),
           upsample_->bias.repeat(4)};
     });
-    const Tensor features = ops::convolve(x, to_quarters, {}, {}, Activation::kRelu)
-                                .permute({0, 2, 3, 1})
-                                .reshape({rois, 4 * side * side, channels});
-    const Tensor own =
-        logits_->weight.flatten(1).index_select(0, labels).to(x.scalar_type()).unsqueeze(2);
-    // Tensor cores want eight columns.
-    const Tensor sums =
-        at::bmm(features, x.is_cuda() ? at::constant_pad_nd(own, {0, 7}) : own).select(2, 0);
-    return (sums + logits_->bias.index_select(0, labels).unsqueeze(1))
-        .view({rois, side, side, 2, 2})
-        .transpose(2, 3);
+    return ops::own_logits(ops::convolve(x, to_quarters, {}, {}, Activation::kRelu),
+                           logits_->weight, logits_->bias, labels);
   }
 
   const ModelSpec& spec_;

@@ -51,12 +51,14 @@ std::vector<Tensor> pool_all(const std::vector<Tensor>& levels,
   return pooled;
 }
 
-// BatchNorm and QAT keep statistics, which rehearsals would move; a teacher needs the outputs.
+// BatchNorm may sum over the ranks, which a case cannot hold; a teacher needs the outputs.
 bool can_pack(const HeadChain& chain, const TrainStep& step, const MaskRcnn* teacher) {
   const auto suits = [](const HeadChain::Link& link) {
     const RoiHead& head = *link.head;
     return !head.sole_loss().empty() && head.stage() != RoiHead::Stage::kProposals &&
-           head.buffers().empty();
+           std::ranges::all_of(head.named_buffers().keys(), [](const std::string& name) {
+             return name.ends_with("input_range");
+           });
   };
   return std::ranges::all_of(chain.links, suits) && step.batch.contains(kLossGradient) &&
          execution().fused && ops::can_choose(step.model.device()) && teacher == nullptr;

@@ -54,11 +54,17 @@ Tensors packed_losses(const HeadChain& chain, const Tensor& loss_gradient) {
                             &rois.target_boxes, &rois.target_deltas})
         in_use(*field);
     }
+    std::vector<std::pair<Tensor, Tensor>> kept;  // A rehearsal must not move QAT's ranges.
+    for (const HeadChain::Link& link : part.links) {
+      for (const Tensor& range : rehearsal ? link.head->buffers() : std::vector<Tensor>())
+        kept.emplace_back(range, range.clone());
+    }
     const Tensors named = chain_losses(part);
     std::vector<Tensor> each;
     for (const HeadChain::Link& link : part.links) each.push_back(named.at(link.head->sole_loss()));
     const Tensor losses = at::stack(each);
     losses.backward(rehearsal ? at::zeros_like(losses) : gradient_of_mean.expand_as(losses));
+    for (const auto& [range, before] : kept) range.copy_(before);
     if (rehearsal) return;
     means.copy_(losses.detach());
     for (size_t i = 0; i < gradients.size(); ++i) {

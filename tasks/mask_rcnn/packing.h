@@ -27,7 +27,7 @@ void add_losses(Tensors& losses, Tensors more, const std::string& head);
 /// Each head's sole loss, at the cost of the slots in use: the device chooses how many eighths of
 /// the rows the heads run on. So that one choice covers both passes, their backward pass runs here
 /// too and adds to their parameters' grad(). The caller must therefore call backward(), and give
-/// each result the gradient `loss_gradient`. The heads must keep no statistics.
+/// each result the gradient `loss_gradient`. The heads must have no BatchNorm.
 [[nodiscard]] Tensors packed_losses(const HeadChain& chain, const Tensor& loss_gradient);
 
 }  // namespace maskwright

@@ -13,7 +13,8 @@ using namespace maskwright::testing;
 TEST_CASE("at full width each tensor has the plain path's gradient", "[gpu]") {
   const auto gpu = find_gpu();
   if (!gpu) return;
-  const int number = GENERATE(0, 1, 2, 3, 4, 5);
+  const int number = GENERATE(0, 1, 2, 3, 4, 5, 6);
+  const bool fp8 = number == 6 && gpu_has(*gpu, GpuFeature::kHopper);
   Spec spec = tiny_detector_spec();
   spec.model.fpn.channels = 256;
   spec.model.backbone = number == 2 || number == 3 ? "resnet18" : "resnet50";
@@ -53,7 +54,7 @@ TEST_CASE("at full width each tensor has the plain path's gradient", "[gpu]") {
   StepRunner runner(*gpu, true, [&](const Tensors& /*inputs*/) {
     cache.refresh();
     const ops::WeightCache::Scope scope(cache);
-    return pass({.dtype = type, .accumulate_in_place = true});
+    return pass({.dtype = type, .accumulate_in_place = true, .fp8 = fp8});
   });
   for (const char* run : {"plain", "captured"}) {
     const Tensors got = to_tensors(runner.run({}).get());
@@ -62,12 +63,11 @@ TEST_CASE("at full width each tensor has the plain path's gradient", "[gpu]") {
       const auto error = [&, &gradient = gradient](const Tensor& other) {
         return ((other.to(*gpu) - gradient).norm() / gradient.norm()).item<double>();
       };
-      const double allowed = 0.01 + 2 * error(stock.at(name));
+      const double allowed = (fp8 ? 0.1 : 0.01) + 2 * error(stock.at(name));
       CAPTURE(number, run, name);
       CHECK(error(got.at(name)) < allowed);
       mean += allowed / static_cast<double>(wanted.size());
     }
-    std::fprintf(stderr, "%d %s %g %ld\n", number, run, mean, time(nullptr) % 1000);
     CHECK(mean < 0.8);  // No gradient at all would not pass.
   }
 }

@@ -28,6 +28,22 @@ ScoredBoxes empty_boxes(const Tensor& scores) {
           at::empty(scores.sizes(), scores.options().dtype(at::kInt))};
 }
 
+Ranking rank_by_sorting(const Tensor& scores, const std::vector<int64_t>& lengths, int64_t k) {
+  std::vector<Tensor> values, indices;
+  int64_t first = 0;
+  for (const Tensor& segment :
+       at::where(scores.isnan(), kernels::kEmpty, scores + 0.0).split_with_sizes(lengths, 1)) {
+    const auto [sorted, order] =
+        at::constant_pad_nd(segment, {0, std::max<int64_t>(k - segment.size(1), 0)},
+                            kernels::kEmpty)
+            .sort(/*stable=*/true, 1, /*descending=*/true);
+    values.push_back(sorted.narrow(1, 0, k));
+    indices.push_back(at::where(values.back().isneginf(), -1, order.narrow(1, 0, k) + first));
+    first += segment.size(1);
+  }
+  return {at::stack(values, 1), at::stack(indices, 1).to(at::kInt)};
+}
+
 struct Selection {
   std::vector<int64_t> lengths;  // Of the segments, each with a top-k and an NMS of its own.
   int classes;
@@ -90,6 +106,7 @@ Ranking top_k(const Tensor& scores, const std::vector<int64_t>& lengths, int64_t
               "top_k: got scores ", scores.sizes(), ", want [N, ", kernel.first[kernel.segments],
               "]");
   const Tensor input = packed(scores.detach(), at::kFloat);
+  if (scores.is_cuda() && k > kernels::TopK::kMost) return rank_by_sorting(input, lengths, k);
   Ranking ranking{at::empty({scores.size(0), kernel.segments, k}, input.options()),
                   at::empty({scores.size(0), kernel.segments, k}, input.options().dtype(at::kInt))};
   kernel.rows = extent(scores, 0);
@@ -97,17 +114,13 @@ Ranking top_k(const Tensor& scores, const std::vector<int64_t>& lengths, int64_t
   kernel.scores = pointer<float>(input);
   kernel.values = pointer<float>(ranking.scores);
   kernel.indices = pointer<int32_t>(ranking.indices);
-  Tensor picked;
-  if (scores.is_cuda() && k <= kernels::TopK::kMostAtOnce &&
-      std::ranges::max(lengths) > 2 * int64_t{kernels::TopK::kChunk}) {
-    for (int s = 0; s < kernel.segments; ++s)
-      kernel.first_chunk[s + 1] =
-          kernel.first_chunk[s] +
-          static_cast<int>((lengths[s] + kernels::TopK::kChunk - 1) / kernels::TopK::kChunk);
-    picked =
-        at::empty({kernel.rows, kernel.first_chunk[kernel.segments], kernels::TopK::room(kernel.k)},
-                  input.options().dtype(at::kLong));
-    kernel.picked = pointer<uint64_t>(picked);
+  Tensor scratch;
+  if (scores.is_cuda()) {
+    int64_t chunks = 0;
+    for (const int64_t length : lengths) chunks += kernels::TopK::chunks(length);
+    scratch = at::empty({2, kernel.rows * chunks * k}, input.options().dtype(at::kLong));
+    kernel.scratch[0] = pointer<uint64_t>(scratch[0]);
+    kernel.scratch[1] = pointer<uint64_t>(scratch[1]);
   }
   launch(scores.device(), kernel);
   return ranking;
@@ -179,11 +192,11 @@ ScoredBoxes detect(const ScoredBoxes& proposals, const Tensor& logits, const Ten
               ", want [N * P, K + 1] and [N * P, 4 (K + 1)]");
   const torch::NoGradGuard no_gradient;
   const int64_t images = proposals.scores.size(0);
-  Tensor scores = at::softmax(logits, 1, at::kFloat);
-  scores.masked_fill_(
-      (scores <= options.score_threshold) | proposals.scores.reshape({-1, 1}).isneginf(),
-      kernels::kEmpty);
-  scores.select(1, 0).fill_(kernels::kEmpty);
+  Tensor scores = packed(at::softmax(logits, 1, at::kFloat));
+  const Tensor proposed = packed(proposals.scores, at::kFloat);
+  launch(scores.device(),
+         kernels::DropScores{scores.numel(), extent(scores, 1), options.score_threshold,
+                             pointer<float>(proposed), pointer<float>(scores)});
   scores = scores.view({images, -1});
   const ScoredBoxes found = select(proposals.boxes, scores, deltas.reshape({images, -1, 4}),
                                    {{scores.size(1)},

@@ -4,6 +4,7 @@
 #include <maskwright/core/ops/kernels/convolution.h>
 #include <maskwright/core/ops/kernels/mask_targets.h>
 #include <maskwright/core/ops/kernels/optimizer.h>
+#include <maskwright/core/ops/kernels/own_logits.h>
 #include <maskwright/core/ops/kernels/proposals.h>
 #include <maskwright/core/ops/kernels/resample.h>
 #include <maskwright/core/ops/kernels/roi_align.h>
@@ -18,5 +19,6 @@
   X(FinishMoments) X(ApplyNorm) X(SumNormGradient) X(ApplyNormGradient) X(NormalizePixels) \
   X(SpaceToDepth) X(MaxPool) X(MaxPoolBackward) X(Upsample) X(SumSquares) X(PlanStep) \
   X(UpdateWeights) X(GuardStatistics) X(MirrorWeights) X(RoundToInt8) X(CoarsenGradient) \
-  X(Several<FoldWeights>) X(Several<MirrorWeights>) X(Several<UnfoldGradient>) X(PackSlots)
+  X(Several<FoldWeights>) X(Several<MirrorWeights>) X(Several<UnfoldGradient>) X(PackSlots) \
+  X(DropScores) X(OwnLogits) X(OwnLogitsBackward)
 // clang-format on

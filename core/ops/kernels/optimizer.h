@@ -72,9 +72,11 @@ struct PlanStep {
 enum Role : uint8_t { kUnregularized, kRegularized, kBias };
 
 struct UpdateWeights {
-  int64_t count;  // Weights / kLanes
+  static constexpr int kWidth = 4;  // So that a warp reads and writes without gaps.
+  using Values = Pack<float, kWidth>;
+  int64_t count;  // Weights / kWidth
   const StepScalars* scalars;
-  const uint8_t* roles;  // For each item.
+  const uint8_t* roles;  // For each kLanes weights.
   float beta1, beta2, epsilon, l1, bias_gradient_scale;
   float coupled_decay;    // Joins the gradient.
   float decoupled_decay;  // Shrinks the weight, as in AdamW.
@@ -87,35 +89,36 @@ struct UpdateWeights {
 
   MASKWRIGHT_INLINE void item(int i) const {
     const StepScalars s = *scalars;
-    const int64_t offset = int64_t{i} * kLanes;
-    Lanes g = load<float>(gradients, offset);
-    Lanes w = load<float>(weights, offset);
-    Lanes m = load<float>(first_moment, offset);
-    Lanes v = second_moment != nullptr ? load<float>(second_moment, offset) : Lanes{};
-    Lanes mean = average != nullptr ? load<float>(average, offset) : Lanes{};
-    store<float>(gradients, offset, Lanes{});
+    const int64_t offset = int64_t{i} * kWidth;
+    Values g = load<float, kWidth>(gradients, offset);
+    Values w = load<float, kWidth>(weights, offset);
+    Values m = load<float, kWidth>(first_moment, offset);
+    Values v = second_moment != nullptr ? load<float, kWidth>(second_moment, offset) : Values{};
+    Values mean = average != nullptr ? load<float, kWidth>(average, offset) : Values{};
+    store<float>(gradients, offset, Values{});
     if (s.skipped != 0) return;
 
-    const float factor = s.gradient_factor * (roles[i] == kBias ? bias_gradient_scale : 1);
-    const float regularized = roles[i] == kRegularized ? 1 : 0;
+    const float factor =
+        s.gradient_factor * (roles[offset / kLanes] == kBias ? bias_gradient_scale : 1);
+    const float regularized = roles[offset / kLanes] == kRegularized ? 1 : 0;
     const float rate =
         s.learning_rate * (rates != nullptr ? rates[offset / SumSquares::kChannels] : 1);
-    each_lane([&](int lane) {
+    each_lane<kWidth>([&](int lane) {
       const float sign = w[lane] == 0 ? 0 : copysignf(1, w[lane]);
       g[lane] = g[lane] * factor + regularized * (coupled_decay * w[lane] + l1 * sign);
     });
-    Lanes direction;
+    Values direction;
     if (second_moment == nullptr) {
-      each_lane([&](int lane) { direction[lane] = m[lane] = beta1 * m[lane] + g[lane]; });
+      each_lane<kWidth>([&](int lane) { direction[lane] = m[lane] = beta1 * m[lane] + g[lane]; });
     } else {
-      each_lane([&](int lane) {
+      each_lane<kWidth>([&](int lane) {
         m[lane] += (1 - beta1) * (g[lane] - m[lane]);
         v[lane] += (1 - beta2) * (g[lane] * g[lane] - v[lane]);
         direction[lane] =
             m[lane] / (s.first_correction * (sqrtf(v[lane] / s.second_correction) + epsilon));
       });
     }
-    each_lane([&](int lane) {
+    each_lane<kWidth>([&](int lane) {
       w[lane] -= rate * (direction[lane] + regularized * decoupled_decay * w[lane]);
       mean[lane] += s.average_rate * (w[lane] - mean[lane]);
     });

@@ -46,6 +46,20 @@ struct MakeAnchors {
   }
 };
 
+/// Empties the scores of the background, of empty proposals, and those that are too low.
+struct DropScores {
+  int64_t count;  // Proposals * classes
+  int classes;
+  float threshold;
+  const float* proposal_scores;
+  float* scores;
+
+  MASKWRIGHT_INLINE void item(int i) const {
+    if (i % classes == 0 || proposal_scores[i / classes] == kEmpty || scores[i] <= threshold)
+      scores[i] = kEmpty;
+  }
+};
+
 /// Makes the boxes of the candidates that top-k chose, and empties those that are too small.
 /// Candidate c is class c % classes of reference box c / classes.
 struct DecodeBoxes {

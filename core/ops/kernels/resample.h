@@ -30,7 +30,7 @@ struct MapShape {
 };
 
 struct NormalizePixels {
-  int64_t count;  // Pixels.
+  int64_t count;  // Values / kLanes
   Element element;
   int channels;  // At most 3.
   float mean[3], deviation[3];
@@ -39,11 +39,13 @@ struct NormalizePixels {
 
   template <typename T>
   MASKWRIGHT_INLINE void item(int i) const {
-    for (int c = 0; c < channels; ++c) {
-      const int64_t at = int64_t{i} * channels + c;
-      static_cast<T*>(output)[at] =
-          static_cast<T>((static_cast<float>(pixels[at]) - mean[c]) / deviation[c]);
-    }
+    Lanes values = load<uint8_t>(pixels, int64_t{i} * kLanes);
+    int c = i % channels * kLanes % channels;
+    each_lane([&](int lane) {
+      values[lane] = (values[lane] - mean[c]) / deviation[c];
+      c = c + 1 < channels ? c + 1 : 0;
+    });
+    store<T>(output, int64_t{i} * kLanes, values);
   }
 };
 

@@ -1,96 +1,102 @@
 #include <cub/block/block_scan.cuh>
 
+#include <algorithm>
+
 #include <maskwright/core/ops/kernels/cuda_support.cuh>
 #include <maskwright/core/ops/kernels/top_k.h>
 
-// One block for each segment. A radix selection narrows the keys down to what fits in shared
-// memory, which a bitonic network then sorts. A k beyond that takes several such rounds. Long
-// segments are first thinned by the same selection, with a block for each chunk.
+// A block holds a chunk's scores in its registers, finds the k-th by a radix selection, and writes
+// the best in their own order, which settles ties in the next round too. The last round sorts them.
 namespace maskwright::kernels {
 namespace {
 
 constexpr int kThreads = 1024;
-constexpr int kCapacity = TopK::kMostAtOnce;
+constexpr int kHeld = TopK::kChunk / kThreads;
 constexpr int kDigitBits = 11;
 constexpr int kBins = 1 << kDigitBits;
 static_assert(kBins == 2 * kThreads);
 
 using Scan = cub::BlockScan<int, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+using Held = uint32_t[kHeld];  // The upper halves of keys.
 
 struct Shared {
-  uint64_t keys[kCapacity];
   int histogram[kBins];
   Scan::TempStorage scan;
-  int digit, above, within, found;
+  int digit, wanted, within;
 };
 
-/// The part of a segment that earlier rounds have left: the keys below `ceiling`.
-struct Candidates {
-  const float* scores;
-  const uint64_t* keys;  // If not null, the candidates are these.
-  int begin, end;
-  uint64_t ceiling = ~uint64_t{0};
-
-  template <typename Visit>
-  __device__ void each(Visit visit) const {
-    constexpr int kInFlight = 8;
-    for (int base = begin + threadIdx.x; base < end; base += kInFlight * kThreads) {
-      uint64_t loaded[kInFlight];
-      const auto read = [&](const auto& key_at) {
-        each_lane<kInFlight>([&](int j) { loaded[j] = key_at(min(base + j * kThreads, end - 1)); });
-      };
-      if (keys != nullptr) {
-        read([&](int i) { return keys[i]; });
-      } else {
-        read([&](int i) { return rank_key(scores[i], i); });
-      }
-      each_lane<kInFlight>([&](int j) {
-        if (base + j * kThreads < end && loaded[j] != 0 && loaded[j] < ceiling) visit(loaded[j]);
-      });
-    }
-  }
+struct Round {
+  int first[kMaxLevels + 1];        // Of each segment; the last is the length of a row.
+  int first_chunk[kMaxLevels + 1];  // Likewise.
+  const uint64_t* keys;             // Null for the scores themselves.
+  uint64_t* picked;                 // [rows, chunks, k], or null in the last round.
 };
 
-/// A key that at least the best `wanted` candidates reach, and at most their room.
-__device__ uint64_t find_floor(const Candidates& candidates, int wanted, Shared& shared) {
-  uint64_t floor = 0;
-  int shift = 64;  // Keys that share floor's bits from here up are undecided.
-  int above = 0;
-  int undecided = candidates.end - candidates.begin;
-  while (above + undecided > TopK::room(wanted)) {
-    const int next = max(shift - kDigitBits, 0);
-    shared.histogram[threadIdx.x] = 0;
-    shared.histogram[threadIdx.x + kThreads] = 0;
-    if (threadIdx.x == 0) shared.digit = -1;
+/// A value that at least `wanted` reach and no more pass; 0 if fewer are above 0.
+__device__ uint32_t find_floor(const Held& held, int wanted, Shared& shared) {
+  uint32_t floor = 0;
+  for (int decided = 32; decided > 0; decided -= kDigitBits) {
+    const int shift = max(decided - kDigitBits, 0);
+    const uint32_t bins = 1 << (decided - shift);
+    shared.histogram[threadIdx.x] = shared.histogram[threadIdx.x + kThreads] = 0;
     __syncthreads();
-    candidates.each([&](uint64_t key) {
-      if (shift == 64 || (key ^ floor) >> shift == 0) {
-        atomicAdd(&shared.histogram[(key ^ floor) >> next], 1);
-      }
+    each_lane<kHeld>([&](int j) {
+      const uint32_t digit = (held[j] ^ floor) >> shift;
+      if (held[j] != 0 && digit < bins) atomicAdd(&shared.histogram[digit], 1);
     });
     __syncthreads();
 
     const int top = kBins - 1 - 2 * threadIdx.x;
     int counts[2] = {shared.histogram[top], shared.histogram[top - 1]};
     int before[2];
-    Scan(shared.scan).ExclusiveSum(counts, before);
+    int all = 0;
+    Scan(shared.scan).ExclusiveSum(counts, before, all);
+    if (all <= wanted) break;
     each_lane<2>([&](int j) {
-      if (above + before[j] < wanted && above + before[j] + counts[j] >= wanted) {
-        shared.digit = top - j;
-        shared.above = above + before[j];
-        shared.within = counts[j];
-      }
+      if (before[j] >= wanted || before[j] + counts[j] < wanted) return;
+      shared.digit = top - j;
+      shared.wanted = wanted - before[j];
+      shared.within = counts[j];
     });
     __syncthreads();
-    const int digit = shared.digit;
-    above = shared.above;
-    undecided = shared.within;
-    __syncthreads();
-    if (digit < 0) break;  // There are fewer candidates than wanted.
-    floor |= static_cast<uint64_t>(digit) << next;
-    shift = next;
+    floor |= static_cast<uint32_t>(shared.digit) << shift;
+    wanted = shared.wanted;
+    if (shared.within == wanted) break;
   }
+  __syncthreads();
   return floor;
+}
+
+/// Writes the best k of `count` keys to `picked`, and returns how many there were.
+template <typename KeyAt>
+__device__ int pick(const KeyAt& key_at, int count, int k, uint64_t* picked, Shared& shared) {
+  const int turns = divide_up(count, kThreads);
+  const int first = threadIdx.x / 32 * 32 * turns + threadIdx.x % 32;
+  Held held;
+  each_lane<kHeld>([&](int j) {
+    held[j] = j < turns && first + 32 * j < count ? key_at(first + 32 * j) >> 32 : 0;
+  });
+  const uint32_t floor = count > k ? find_floor(held, k, shared) : 0;
+
+  // Those above the floor count in the lower half of a number, and those on it in the upper.
+  int own = 0;
+  each_lane<kHeld>([&](int j) { own += held[j] > floor ? 1 : held[j] == floor ? 1 << 16 : 0; });
+  int before = 0;
+  int all = 0;
+  Scan(shared.scan).ExclusiveSum(floor != 0 ? own : own & 0xffff, before, all);
+  before = __shfl_sync(kWholeWarp, before, 0);
+  const int ties = min(k - (all & 0xffff), all >> 16);
+  const unsigned earlier = (1U << threadIdx.x % 32) - 1;
+  each_lane<kHeld>([&](int j) {
+    if (j >= turns) return;
+    const unsigned above = __ballot_sync(kWholeWarp, held[j] > floor);
+    const unsigned on = __ballot_sync(kWholeWarp, held[j] == floor);
+    const int tie = (before >> 16) + __popc(on & earlier);
+    if (held[j] > floor || (held[j] == floor && tie < ties))
+      picked[(before & 0xffff) + __popc(above & earlier) + min(tie, ties)] = key_at(first + 32 * j);
+    before += __popc(above) + (__popc(on) << 16);
+  });
+  return (all & 0xffff) + ties;
 }
 
 __device__ void sort_descending(uint64_t* keys, int count) {
@@ -116,56 +122,33 @@ __device__ void sort_descending(uint64_t* keys, int count) {
   __syncthreads();
 }
 
-/// Puts the best `wanted` candidates, and perhaps more, in `shared.keys`. Returns their number.
-__device__ int pick(const Candidates& candidates, int wanted, Shared& shared) {
-  if (threadIdx.x == 0) shared.found = 0;
-  __syncthreads();
-  const uint64_t floor = find_floor(candidates, wanted, shared);
-  candidates.each([&](uint64_t key) {
-    if (key >= floor) shared.keys[atomicAdd(&shared.found, 1)] = key;
-  });
-  __syncthreads();
-  return shared.found;
-}
-
-__global__ void __launch_bounds__(kThreads) thin_chunks(const __grid_constant__ TopK kernel) {
+__global__ void __launch_bounds__(kThreads)
+    top_k(const __grid_constant__ TopK kernel, const __grid_constant__ Round round) {
   __shared__ Shared shared;
+  __shared__ uint64_t best[TopK::kMost];
   int row = blockIdx.x;
-  const int chunk = peel(row, kernel.first_chunk[kernel.segments]);
+  const int chunk = peel(row, round.first_chunk[kernel.segments]);
   int segment = 0;
-  while (chunk >= kernel.first_chunk[segment + 1]) ++segment;
-  const int begin = kernel.first[segment] + (chunk - kernel.first_chunk[segment]) * TopK::kChunk;
-  const int found = pick({kernel.scores + int64_t{row} * kernel.first[kernel.segments], nullptr,
-                          begin, min(begin + TopK::kChunk, kernel.first[segment + 1])},
-                         kernel.k, shared);
-  const int room = TopK::room(kernel.k);
-  for (int j = threadIdx.x; j < room; j += kThreads)
-    kernel.picked[int64_t{blockIdx.x} * room + j] = j < found ? shared.keys[j] : 0;
-}
-
-__global__ void __launch_bounds__(kThreads) top_k(const __grid_constant__ TopK kernel) {
-  __shared__ Shared shared;
-  const int segment = blockIdx.x % kernel.segments;
-  const int64_t row = blockIdx.x / kernel.segments;
-  Candidates candidates{kernel.scores + row * kernel.first[kernel.segments], nullptr,
-                        kernel.first[segment], kernel.first[segment + 1]};
-  if (kernel.picked != nullptr) {
-    const int room = TopK::room(kernel.k);
-    candidates.keys = kernel.picked + row * kernel.first_chunk[kernel.segments] * room;
-    candidates.begin = kernel.first_chunk[segment] * room;
-    candidates.end = kernel.first_chunk[segment + 1] * room;
-  }
-  for (int done = 0; done < kernel.k; done += kCapacity) {
-    const int wanted = min(kernel.k - done, kCapacity);
-    const int found = pick(candidates, wanted, shared);
-    sort_descending(shared.keys, found);
-    for (int j = threadIdx.x; j < wanted; j += kThreads) {
-      const int index = j < found ? index_of(shared.keys[j]) : -1;
-      const int64_t slot = int64_t{blockIdx.x} * kernel.k + done + j;
-      kernel.indices[slot] = index;
-      kernel.values[slot] = index >= 0 ? candidates.scores[index] : kEmpty;
+  while (chunk >= round.first_chunk[segment + 1]) ++segment;
+  const int begin = round.first[segment] + (chunk - round.first_chunk[segment]) * TopK::kChunk;
+  const int count = min(TopK::kChunk, round.first[segment + 1] - begin);
+  const float* scores = kernel.scores + int64_t{row} * kernel.first[kernel.segments];
+  const uint64_t* keys = round.keys + int64_t{row} * round.first[kernel.segments] + begin;
+  const int found =
+      round.keys != nullptr
+          ? pick([&](int i) { return __ldg(keys + i); }, count, kernel.k, best, shared)
+          : pick([&](int i) { return rank_key(__ldg(scores + begin + i), begin + i); }, count,
+                 kernel.k, best, shared);
+  __syncthreads();
+  if (round.picked == nullptr) sort_descending(best, found);
+  for (int j = threadIdx.x; j < kernel.k; j += kThreads) {
+    const int64_t slot = int64_t{blockIdx.x} * kernel.k + j;
+    if (round.picked != nullptr) {
+      round.picked[slot] = j < found ? best[j] : 0;
+    } else {
+      kernel.indices[slot] = j < found ? index_of(best[j]) : -1;
+      kernel.values[slot] = j < found ? scores[index_of(best[j])] : kEmpty;
     }
-    candidates.ceiling = found >= wanted ? shared.keys[wanted - 1] : 0;
   }
 }
 
@@ -173,10 +156,19 @@ __global__ void __launch_bounds__(kThreads) top_k(const __grid_constant__ TopK k
 
 template <>
 void run_cuda(const TopK& kernel, Stream stream) {
-  if (kernel.picked != nullptr)
-    start(thin_chunks, kernel.rows * kernel.first_chunk[kernel.segments], kThreads, 0, stream,
-          kernel);
-  start(top_k, kernel.rows * kernel.segments, kThreads, 0, stream, kernel);
+  Round round{};
+  std::copy_n(kernel.first, kernel.segments + 1, round.first);
+  for (int number = 0;; ++number) {
+    for (int s = 0; s < kernel.segments; ++s)
+      round.first_chunk[s + 1] =
+          round.first_chunk[s] + TopK::chunks(round.first[s + 1] - round.first[s]);
+    const int chunks = round.first_chunk[kernel.segments];
+    round.picked = chunks == kernel.segments ? nullptr : kernel.scratch[number % 2];
+    start(top_k, kernel.rows * chunks, kThreads, 0, stream, kernel, round);
+    if (round.picked == nullptr) return;
+    round.keys = round.picked;
+    for (int s = 0; s <= kernel.segments; ++s) round.first[s] = round.first_chunk[s] * kernel.k;
+  }
 }
 
 }  // namespace maskwright::kernels

@@ -17,17 +17,13 @@ struct TopK {
   float* values = nullptr;     // [rows, segments, k]
   int32_t* indices = nullptr;  // Into the row.
 
-  // On a GPU, blocks first pick the best of each chunk of a long row into this scratch.
+  // On a GPU k is at most kMost. Blocks pick the best of each chunk, until one chunk is left.
+  static constexpr int kMost = 4096;
   static constexpr int kChunk = 16384;
-  static constexpr int kMostAtOnce = 4096;
-  int first_chunk[kMaxLevels + 1] = {};  // Of each segment; the last is the number in a row.
-  uint64_t* picked = nullptr;            // [rows, chunks, room(k)], or null.
+  uint64_t* scratch[2] = {};  // [rows, chunks of all segments, k] each.
 
-  /// The power of two that the candidates for the best `wanted` are narrowed down to.
-  static MASKWRIGHT_INLINE int room(int wanted) {
-    int size = 256;
-    while (size < wanted) size *= 2;
-    return size;
+  static int chunks(int64_t length) {
+    return length > 0 ? static_cast<int>((length - 1) / kChunk) + 1 : 1;
   }
 };
 

@@ -48,7 +48,7 @@ Tensor fused_convolve(const Tensor& input, const ConvLayer& layer, const Tensor&
     const at::NoGradGuard no_gradient;
     made.y = library_forward(fused.x, fused.cast, layer.geometry, added, layer.rectify);
   }
-  return fused.attach({made.y, made.bits, added}, savings.shared);
+  return fused.attach({made, added}, savings.shared);
 }
 
 JoinedOutputs convolve_joined(const Tensor& x, const ConvLayer& layer, Neighbours around) {
@@ -78,9 +78,9 @@ JoinedOutputs convolve_joined(const Tensor& x, const ConvLayer& layer, Neighbour
     second = {shortcut.x, shortcut.cast, around.shortcut->geometry.stride};
     // Its output never exists, but its node takes the gradient of one.
     const auto side = [&](int dim) { return (added.size(dim) - 1) / second.stride + 1; };
-    added = shortcut.attach({at::empty_strided({x.size(0), weight.size(0), side(2), side(3)},
-                                               {0, 0, 0, 0}, x.options())},
-                            around.shared);
+    const Tensor absent =
+        at::empty_strided({x.size(0), weight.size(0), side(2), side(3)}, {0, 0, 0, 0}, x.options());
+    added = shortcut.attach({{absent}}, around.shared);
   }
   TiledForward job = job_for(fused, layer, added);
   job.second = second;
@@ -96,8 +96,8 @@ JoinedOutputs convolve_joined(const Tensor& x, const ConvLayer& layer, Neighbour
     job.keeps_output = around.keeps_output || trains(next->weights);
   }
   const TiledOutputs made = tiled_forward(job);
-  if (!follows) return {fused.attach({made.y, made.bits, added, around.coarse_residual})};
-  return {made.y, trains(next->weights) ? FusedLayer(made.y, *next).attach({made.followed})
+  if (!follows) return {fused.attach({made, added, around.coarse_residual})};
+  return {made.y, trains(next->weights) ? FusedLayer(made.y, *next).attach({{made.followed}})
                                         : made.followed};
 }
 

@@ -7,14 +7,21 @@ namespace maskwright::ops {
 namespace {
 
 enum Input { kX, kResidual, kWeight, kShift, kScale, kInputs };
-enum Saved { kSavedX, kSavedWeight, kSavedMirrored, kSavedOutput, kSavedSource };
+enum Saved {
+  kSavedX,
+  kSavedWeight,
+  kSavedMirrored,
+  kSavedOutput,
+  kSavedSource,
+  kSavedRounded,
+  kSavedFactors
+};
 
 struct BackwardPass {
   ConvWeights weights;
   ConvGeometry geometry;
   bool coarse_residual = false;
   bool tiled = false;
-  bool fp8 = false;
   bool trails = false;  // The weight's gradient may join the backlog.
   Gates own_gates;
   std::shared_ptr<Gate> input_gate;
@@ -45,6 +52,10 @@ struct BackwardPass {
     }
     if (wanted[kScale] && sums.defined()) rectify_and_sum({}, {});
 
+    Float8 rounded;
+    if (saved[kSavedRounded].defined())
+      rounded = round_gradient(gradient, saved[kSavedMirrored], std::exchange(sums, {}));
+
     const auto to_weight = [&] {
       return library_gradient(gradient, x, saved[kSavedWeight], geometry, true);
     };
@@ -54,10 +65,15 @@ struct BackwardPass {
             coarse_residual ? coarsened(gradient, std::exchange(sums, {})) : gradient;
       if (sums.defined()) rectify_and_sum({}, {});
       if (wanted[kX])
-        results[kX] =
-            input_gradient(gradient, saved, gradients.size() > 1 ? gradients[1] : Tensor());
+        results[kX] = input_gradient(gradient, rounded, saved,
+                                     gradients.size() > 1 ? gradients[1] : Tensor());
     };
-    if (trails) {
+    if (rounded.map.defined()) {
+      if (wanted[kWeight])
+        add_weight_gradient({.map = saved[kSavedRounded], .factors = saved[kSavedFactors]}, rounded,
+                            weights.norm, weight_sum(results));
+      to_the_rest();
+    } else if (trails) {
       Backlog::current(x.device())
           .add(to_weight, {gradient, x, saved[kSavedWeight]}, weights.norm, weight_gradient);
       to_the_rest();
@@ -81,8 +97,8 @@ struct BackwardPass {
   }
 
   /// others: what the readers of x's alias sent, if it has one.
-  [[nodiscard]] Tensor input_gradient(const Tensor& gradient, const TensorVector& saved,
-                                      const Tensor& others) const {
+  [[nodiscard]] Tensor input_gradient(const Tensor& gradient, const Float8& rounded,
+                                      const TensorVector& saved, const Tensor& others) const {
     const Tensor& weight = saved[kSavedWeight];
     const bool owned = own_gates[1] && own_gates[1]->has_passed(others);
     Tensor so_far = packed(others);
@@ -99,7 +115,7 @@ struct BackwardPass {
                       .mirrored = saved[kSavedMirrored],
                       .stride = geometry.stride,
                       .so_far = so_far,
-                      .fp8 = fp8};
+                      .rounded = rounded};
     const bool rectified = input_gate && input_gate->rectified;
     if (rectified && !in_place) {
       job.gate = saved[kSavedSource];
@@ -116,10 +132,12 @@ struct BackwardPass {
       results[kScale] = ((folded * weights.weight).sum({1, 2, 3}) - results[kShift] * norm.mean) *
                         (norm.variance + norm.epsilon).rsqrt();
     }
-    if (!wanted[kWeight]) return;
-    Tensor sum = weight_gradient;
-    if (!sum.defined()) sum = results[kWeight] = empty_map(folded.sizes(), weights.weight).zero_();
-    launch(folded.device(), unfolding(folded, norm, sum));
+    if (wanted[kWeight]) launch(folded.device(), unfolding(folded, norm, weight_sum(results)));
+  }
+
+  [[nodiscard]] Tensor weight_sum(TensorVector& results) const {
+    if (weight_gradient.defined()) return weight_gradient;
+    return results[kWeight] = empty_map(weights.weight.sizes(), weights.weight).zero_();
   }
 };
 
@@ -159,7 +177,7 @@ Tensor FusedLayer::attach(const Output& output, Tensor* shared) const {
   const ConvWeights& weights = layer_.weights;
   const Tensor& shift = weights.norm.weight.defined() ? weights.norm.bias : weights.bias;
   const TensorVector inputs{source_, output.residual, weights.weight, shift, weights.norm.weight};
-  BackwardPass backward{weights, layer_.geometry, output.coarse_residual, tiled_gradient_, fp8};
+  BackwardPass backward{weights, layer_.geometry, output.coarse_residual, tiled_gradient_};
   std::ranges::transform(inputs, backward.wanted.begin(), needs_gradient);
 
   const Tensor weight_gradient = in_place_gradient(weights.weight);
@@ -173,16 +191,21 @@ Tensor FusedLayer::attach(const Output& output, Tensor* shared) const {
   const bool share = shared != nullptr && backward.wanted[kX] &&
                      (tiled_gradient_ || (cast.weight.size(2) == 1 &&
                                           is_matrix_product(x, cast.weight, layer_.geometry)));
-  if (layer_.rectify) backward.own_gates[0] = make_gate(true, output.bits);
+  if (layer_.rectify) backward.own_gates[0] = make_gate(true, output.made.bits);
   if (share) backward.own_gates[1] = make_gate(false);
   if (tiled_gradient_) backward.input_gate = gate_of(source_);
 
   const TensorVector outputs = differentiable(
       inputs,
       [&](TensorVector& saved) {
-        saved = {x, cast.weight, cast.mirrored, layer_.rectify ? output.y : Tensor(),
-                 backward.input_gate ? source_ : Tensor()};
-        return share ? TensorVector{output.y, source_} : TensorVector{output.y};
+        saved = {x,
+                 cast.weight,
+                 cast.mirrored,
+                 layer_.rectify ? output.made.y : Tensor(),
+                 backward.input_gate ? source_ : Tensor(),
+                 output.made.rounded.map,
+                 output.made.rounded.factors};
+        return share ? TensorVector{output.made.y, source_} : TensorVector{output.made.y};
       },
       backward, backward.own_gates);
   if (share) *shared = outputs[1];

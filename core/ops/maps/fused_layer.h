@@ -1,7 +1,7 @@
 #pragma once
 
 #include <maskwright/core/ops/differentiable.h>
-#include <maskwright/core/ops/maps/cast_weights.h>
+#include <maskwright/core/ops/maps/tiled_convolution.h>
 
 namespace maskwright::ops {
 
@@ -19,8 +19,7 @@ class FusedLayer {
   [[nodiscard]] bool wants_bits(const Tensor& residual) const;
 
   struct Output {
-    Tensor y;
-    Tensor bits;                   // May be undefined.
+    TiledOutputs made;             // Only `y` must be defined.
     Tensor residual;               // What was added, if anything.
     bool coarse_residual = false;  // It has half the size; then the layer has no ReLU.
   };

@@ -61,7 +61,7 @@ Tensor convolve_stem(const Tensor& images, const ConvLayer& layer, const Tensor&
                .permute({0, 2, 4, 3, 5, 1})
                .reshape({-1, 4, 4, 16})
                .permute({0, 3, 1, 2});
-  return y.defined() ? FusedLayer(cells, on_cells).attach({y})
+  return y.defined() ? FusedLayer(cells, on_cells).attach({{y}})
                      : fused_convolve(cells, on_cells, residual);
 }
 

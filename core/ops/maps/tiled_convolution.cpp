@@ -1,3 +1,4 @@
+#include <maskwright/core/ops/differentiable.h>
 #include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/core/ops/kernels/hopper/convolution.h>
@@ -6,13 +7,14 @@
 namespace maskwright::ops {
 namespace {
 
+using kernels::Float8WeightGradient;
 using kernels::Operand;
 using kernels::TiledConvolution;
 using kernels::ToFloat8;
 
 constexpr int64_t kLeastPixels = 1024;  // Fewer leave the card idle, and cuDNN has smaller tiles.
 constexpr int64_t kLeastPixelsForFp8 = 16384;
-constexpr int64_t kFp8Channels = 256;
+constexpr int64_t kFp8Channels = Float8WeightGradient::kChannels;
 constexpr int64_t kWideTile = 128;
 constexpr int64_t kMostDepthForNarrowTiles = 256;  // Deeper ones wait for shared memory.
 
@@ -38,32 +40,41 @@ TiledConvolution::Product product_of(const Tensor& x, const Tensor& weight, cons
           stride,       pointer(x),   pointer(weight), pointer(bias)};
 }
 
+Tensor bytes_like(const Tensor& tensor) {
+  return tensor.defined() ? at::empty_like(tensor, at::kByte) : Tensor();
+}
+
+Float8 to_float8(const Tensor& map, const Tensor& weight, Operand operand,
+                 const Tensor& columns = {}, const Tensor& sums = {}) {
+  Float8 made{bytes_like(map), bytes_like(weight),
+              at::empty({2 + 2 * ToFloat8::kScratch}, map.options().dtype(at::kFloat)), columns};
+  launch_on_gpu(map.device(), ToFloat8{{{map.numel(), operand, pointer(map), pointer(made.map)},
+                                        {weight.defined() ? weight.numel() : 0, Operand::kFloat8,
+                                         pointer(weight), pointer(made.weight)}},
+                                       pointer<float>(made.factors) + 2,
+                                       pointer<float>(made.factors),
+                                       extent(map, 1),
+                                       pointer(columns),
+                                       pointer<float>(sums)});
+  return made;
+}
+
 /// x, weight: of its first product.
-void run(TiledConvolution job, const Tensor& x, const Tensor& weight) {
+void run(TiledConvolution job, const Tensor& x, const Tensor& weight, const Float8& rounded) {
   job.images = extent(x, 0);
   job.outputs = extent(weight, 0);
-  Tensor small_x, small_weight, numbers;
-  if (job.operand != Operand::kBFloat16) {
-    small_x = at::empty({x.numel()}, x.options().dtype(at::kByte));
-    small_weight = at::empty({weight.numel()}, small_x.options());
-    numbers = at::empty({2 + 2 * ToFloat8::kScratch}, x.options().dtype(at::kFloat));
-    launch_on_gpu(
-        x.device(),
-        ToFloat8{{{x.numel(), job.operand, pointer(x), pointer(small_x)},
-                  {weight.numel(), Operand::kFloat8, pointer(weight), pointer(small_weight)}},
-                 pointer<float>(numbers) + 2,
-                 pointer<float>(numbers)});
-    job.factors = pointer<float>(numbers);
-    job.first.input = pointer(small_x);
-    job.first.weight = pointer(small_weight);
+  if (rounded.map.defined()) {
+    job.factors = pointer<float>(rounded.factors);
+    job.first.input = pointer(rounded.map);
+    job.first.weight = pointer(rounded.weight);
   }
-  // A map is read from the end at which it was last written. Other kernels write forwards.
+  // A map is read from the end at which it was last written. Only rounding also goes backwards.
   thread_local const void* written_backwards = nullptr;
-  job.backwards = job.first.input != written_backwards && !experiment(2);
+  job.backwards = job.first.input != written_backwards && !rounded.map.defined() && !experiment(2);
   written_backwards = !job.backwards                   ? nullptr
                       : job.follower.output != nullptr ? job.follower.output
                                                        : job.output;
-  job.eager = !experiment(4);
+  job.whole = job.whole || experiment(4);
   launch_on_gpu(x.device(), job);
 }
 
@@ -81,7 +92,8 @@ bool can_tile_gradient(const Tensor& x, const Tensor& weight, const ConvGeometry
 bool suits_fp8(const Tensor& x, const ConvLayer& layer) {
   const Tensor& weight = layer.weights.weight;
   return can_tile(x, weight, layer.geometry) && weight.size(2) == 3 && layer.geometry.stride == 1 &&
-         (!layer.weights.norm.weight.defined() || experiment(128)) &&
+         !needs_gradient(layer.weights.norm.weight) &&
+         (!layer.weights.norm.weight.defined() || !experiment(128)) &&
          weight.size(0) % kFp8Channels == 0 && weight.size(1) % kFp8Channels == 0 &&
          pixels_of(x) >= kLeastPixelsForFp8;
 }
@@ -137,7 +149,8 @@ TiledOutputs tiled_forward(const TiledForward& layer) {
   job.output = pointer(made.y);
   job.bits = pointer(made.bits);
   job.moments = pointer<float>(made.moments);
-  run(job, x, cast.weight);
+  if (layer.fp8) made.rounded = to_float8(x, cast.weight, job.operand);
+  run(job, x, cast.weight, made.rounded);
   return made;
 }
 
@@ -153,15 +166,33 @@ Tensor tiled_input_gradient(const TiledBackward& layer) {
   }
   run({.height = extent(result, 2),
        .width = extent(result, 3),
-       .operand = layer.fp8 ? Operand::kWideFloat8 : Operand::kBFloat16,
+       .operand = layer.rounded.map.defined() ? Operand::kWideFloat8 : Operand::kBFloat16,
        .first = product_of(gradient, layer.mirrored, {}, 1),
        .spreads = layer.stride == 2,
        .residual = pointer(layer.so_far),
        .gate = layer.gate_bits.defined() ? nullptr : pointer(layer.gate),
        .gate_bits = pointer(layer.gate_bits),
-       .output = pointer(result)},
-      gradient, layer.mirrored);
+       .output = pointer(result),
+       .whole = experiment(8192)},
+      gradient, layer.mirrored, layer.rounded);
   return result;
+}
+
+Float8 round_gradient(const Tensor& gradient, const Tensor& mirrored, const Tensor& sums) {
+  const int64_t tiles = (pixels_of(gradient) - 1) / Float8WeightGradient::kPixels + 1;
+  const Tensor columns = at::empty({tiles * Float8WeightGradient::kPixels * gradient.size(1)},
+                                   gradient.options().dtype(at::kByte));
+  return to_float8(gradient, mirrored, Operand::kWideFloat8, columns, sums);
+}
+
+void add_weight_gradient(const Float8& input, const Float8& gradient, const NormTensors& norm,
+                         const Tensor& sum) {
+  const Tensor& x = input.map;
+  launch_on_gpu(
+      x.device(),
+      Float8WeightGradient{extent(x, 0), extent(x, 2), extent(x, 3), extent(x, 1), extent(sum, 0),
+                           pointer(x), pointer(gradient.columns), pointer<float>(input.factors),
+                           pointer<float>(gradient.factors), stored(norm), pointer<float>(sum)});
 }
 
 }  // namespace maskwright::ops

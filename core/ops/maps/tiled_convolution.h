@@ -34,11 +34,19 @@ struct TiledForward {
   bool keeps_output = true;
 };
 
+/// A map and a weight in 8 bits.
+struct Float8 {
+  Tensor map, weight;
+  Tensor factors;  // fp32: what undoes each one's scale.
+  Tensor columns;  // A gradient again, as `add_weight_gradient` reads it.
+};
+
 struct TiledOutputs {
   Tensor y;
   Tensor bits;     // Its `SignBits`.
   Tensor moments;  // fp32 [2, C]: the sums of the first product and of its square.
   Tensor followed;
+  Float8 rounded;  // With `fp8`: the first product's.
 };
 
 [[nodiscard]] TiledOutputs tiled_forward(const TiledForward& layer);
@@ -49,9 +57,17 @@ struct TiledBackward {
   Tensor gradient, mirrored;
   int stride = 1;
   Tensor so_far, gate, gate_bits;  // Each may be undefined.
-  bool fp8 = false;
+  Float8 rounded;                  // If defined, it is multiplied in place of the first two.
 };
 
 [[nodiscard]] Tensor tiled_input_gradient(const TiledBackward& layer);
+
+/// Also adds the gradient's sum over the pixels to `sums`. That and `mirrored` may be undefined.
+[[nodiscard]] Float8 round_gradient(const Tensor& gradient, const Tensor& mirrored,
+                                    const Tensor& sums);
+
+/// Adds to `sum`, the packed fp32 gradient of weights that `suits_fp8` and `norm` was folded into.
+void add_weight_gradient(const Float8& input, const Float8& gradient, const NormTensors& norm,
+                         const Tensor& sum);
 
 }  // namespace maskwright::ops

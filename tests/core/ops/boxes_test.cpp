@@ -22,7 +22,7 @@ TEST_CASE("top_k is the start of a stable sort") {
   scores[1].round_();  // Ties by the thousand.
   scores[2].masked_fill_(at::rand({74007}) < 0.99, -INFINITY);
   scores[3].fill_(-2);
-  for (const int64_t k : {1, 300, 2000, 6000}) {
+  for (const int64_t k : {1, 300, 2000, 4096, 6000}) {
     for (const at::Device device : {at::Device(at::kCPU), open_device("auto")}) {
       const ops::Ranking ranking = ops::top_k(scores.to(device), lengths, k);
       int64_t first = 0;

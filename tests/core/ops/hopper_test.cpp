@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <torch/autograd.h>
 
 #include <maskwright/core/ops/gpu_features.h>
@@ -26,6 +27,13 @@ Tensor noise(at::IntArrayRef sizes, at::Device device, double size = 1) {
 
 Tensor exact(const Tensor& tensor) { return tensor.to(at::kFloat); }
 
+/// Of a 3 x 3 layer.
+Tensor weight_gradient(const Tensor& x, const Tensor& gradient) {
+  const Tensor weight = at::empty({gradient.size(1), x.size(1), 3, 3}, exact(x).options());
+  return std::get<1>(at::convolution_backward(exact(gradient), exact(x), weight, {}, {1, 1}, {1, 1},
+                                              {1, 1}, false, {0, 0}, 1, {false, true, false}));
+}
+
 }  // namespace
 
 TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
@@ -44,6 +52,7 @@ TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
                                          {3, 27, 31, 128, 128, 3},
                                          {345, 14, 14, 256, 256, 3},
                                          {1, 1, 2311, 256, 512, 3},
+                                         {8, 52, 84, 256, 256, 3},
                                          {3, 52, 84, 256, 512, 1, 2},
                                          {5, 104, 84, 128, 128, 3, 2},
                                          {8, 104, 168, 256, 256, 3, 2},
@@ -81,8 +90,17 @@ TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
     ops::TiledBackward backward{
         .gradient = y,
         .mirrored = weight.transpose(0, 1).flip({2, 3}).contiguous(at::MemoryFormat::ChannelsLast),
-        .stride = c.stride,
-        .fp8 = c.fp8};
+        .stride = c.stride};
+    if (c.fp8) {
+      const Tensor sums = at::ones({c.outputs}, *gpu) * c.size;
+      backward.rounded = ops::round_gradient(y, backward.mirrored, sums);
+      CHECK(distance(sums, exact(y).sum({0, 2, 3}) + c.size) < 1e-4);
+      const ops::NormTensors norm{at::randn({c.outputs}, *gpu), sums, sums,
+                                  at::ones({c.outputs}, *gpu), 0};
+      const Tensor got = at::zeros_like(exact(weight));
+      ops::add_weight_gradient(bare.rounded, backward.rounded, norm, got);
+      CHECK(distance(got, weight_gradient(x, y) * norm.weight.view({-1, 1, 1, 1})) < tolerance);
+    }
     CHECK(distance(ops::tiled_input_gradient(backward), back) < tolerance);
     backward.so_far = noise(x.sizes(), *gpu, c.size);
     const Tensor sum = back + backward.so_far;
@@ -96,6 +114,22 @@ TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
     backward.gate_bits = earlier.bits;
     CHECK(distance(ops::tiled_input_gradient(backward), sum * (earlier.y > 0)) < tolerance);
   }
+}
+
+TEST_CASE("a weight gradient in 8 bits does not lose the small terms of a long sum", "[gpu]") {
+  const auto gpu = find_hopper();
+  if (!gpu) return;
+  at::manual_seed(0);
+  const double mean = GENERATE(0.0, 0.1, 1.0);
+  const Tensor x = noise({8, 256, 208, 336}, *gpu).relu_();
+  const Tensor gradient = noise(x.sizes(), *gpu).add_(mean);
+  const Tensor weight = noise({256, 256, 3, 3}, *gpu);
+  const Tensor got = at::zeros_like(exact(weight));
+  ops::add_weight_gradient(ops::tiled_forward({.first = {x, {weight}}, .fp8 = true}).rounded,
+                           ops::round_gradient(gradient, {}, {}), {}, got);
+  CAPTURE(mean);
+  fmt::print(stderr, "long sum {}\n", distance(got, weight_gradient(x, gradient)));
+  CHECK(distance(got, weight_gradient(x, gradient)) < 0.07);
 }
 
 TEST_CASE("the tiled convolution takes on a shortcut and a follower", "[gpu]") {

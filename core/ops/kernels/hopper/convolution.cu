@@ -1,7 +1,7 @@
 // A convolution as a matrix product of pixels by outputs. Each block stays on its multiprocessor
-// and takes tile after tile: one thread keeps the copy engine ahead, and two groups of warps
-// multiply 64 pixels each and finish them in their registers. A tile's residual and gate come
-// through the same ring of stages as its operands, so no warp waits for global memory.
+// and takes tile after tile: its two groups of warps multiply 64 pixels each and finish them in
+// their registers. A tile's residual and gate come through the same ring of stages as its operands,
+// so no warp waits for global memory.
 #include <algorithm>
 
 #include <maskwright/core/ops/kernels/hopper/finish.cuh>
@@ -13,11 +13,9 @@ namespace {
 using namespace hopper;
 using Product = TiledConvolution::Product;
 
-constexpr int kThreads = 384;
 constexpr int kRingBytes = 192 << 10;
 constexpr int kRingAndFollowerBytes = 224 << 10;
 constexpr int kBarrierBytes = 256;
-constexpr int kMostSharedBytes = 227 << 10;
 
 __host__ __device__ bool reads_rows(const Product& product) {
   return product.side == 1 && product.stride == 1;
@@ -28,17 +26,10 @@ __host__ __device__ int padding_of(const TiledConvolution& job, const Product& p
 }
 
 template <typename Tiling>
-__device__ uint32_t claim_stage(Tiling& tiling, int bytes) {
-  wait_for(tiling.emptied(tiling.stage), tiling.phase ^ 1);
-  expect_bytes(tiling.filled(tiling.stage), bytes);
-  return tiling.filled(tiling.stage);
-}
-
-template <typename Tiling>
 __device__ void copy_beside(Tiling& tiling, const CUtensorMap& map, const Tile& tile) {
   for (int column = 0; column < Tiling::kColumns;
        column += Tiling::kBoxes * kBoxColumns, tiling.advance()) {
-    const uint32_t barrier = claim_stage(tiling, Tiling::kBoxes * kBoxBytes);
+    const uint32_t barrier = tiling.claim(Tiling::kBoxes * kBoxBytes);
     each_lane<Tiling::kBoxes>([&](int box) {
       copy_rows(tiling.current() + box * kBoxBytes, map, barrier,
                 tile.column + column + box * kBoxColumns, tile.row);
@@ -64,7 +55,7 @@ __device__ void copy_operands(Tiling& tiling, const Product& product, const CUte
       const int depth =
           (place(dy, tile.odd_y) * product.side + place(dx, tile.odd_x)) * product.inputs;
       for (int channel = 0; channel < product.inputs; channel += Tiling::kDepth, tiling.advance()) {
-        const uint32_t barrier = claim_stage(tiling, Tiling::kStageBytes);
+        const uint32_t barrier = tiling.claim(Tiling::kStageBytes);
         if (reads_rows(product)) {
           copy_rows(tiling.current(), pixels, barrier, channel, tile.row);
         } else {
@@ -133,38 +124,31 @@ template <typename Tiling>
 __global__ void __cluster_dims__(Tiling::kBlocks, 1, 1) __launch_bounds__(kThreads, 1)
     convolve_tiles(const __grid_constant__ Maps maps, const __grid_constant__ TiledConvolution job,
                    const __grid_constant__ Layout layout) {
-  extern __shared__ uint8_t shared[];
-  const auto start = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
-  Tiling tiling{job, layout, (start + kAlignment - 1) / kAlignment * kAlignment};
-  if (threadIdx.x == 0) {
-    for (int stage = 0; stage < layout.stages; ++stage) {
-      init_barrier(tiling.filled(stage), 1);
-      init_barrier(tiling.emptied(stage), kMultiplyingWarps * Tiling::kBlocks);
-    }
-    asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async;" ::: "memory");
-  }
-  sync_cluster();
-  take_turn();
-  // No block may leave while another can still write to its barriers.
-  if (threadIdx.x >= 32 * kMultiplyingWarps) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 32 * kMultiplyingWarps) copy(tiling, maps);
-    __syncwarp();
-    if (Tiling::kBlocks > 1) sync_cluster();
-  } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    compute(tiling);
-    if (Tiling::kBlocks > 1) sync_cluster();
-  }
+  Tiling tiling{{layout.stages, layout.barriers_at}, job, layout};
+  tiling.run([&] { copy(tiling, maps); }, [&] { compute(tiling); });
 }
 
-Layout lay_out(const TiledConvolution& job, int columns, int blocks) {
+/// Some rows, and the width of their tiles.
+struct Part {
+  int columns, first_row, end_row;
+
+  [[nodiscard]] int blocks() const { return columns == 256 ? 2 : 1; }
+};
+
+int rows_of(const TiledConvolution& job) {
+  return job.images * (job.spreads ? job.first.height * job.first.width : job.height * job.width);
+}
+
+Layout lay_out(const TiledConvolution& job, const Part& part) {
+  const int columns = part.columns;
   Layout layout{};
+  layout.first_row = part.first_row;
   layout.height = job.spreads ? job.first.height : job.height;
   layout.width = job.spreads ? job.first.width : job.width;
-  layout.rows = job.images * layout.height * layout.width;
+  layout.rows = rows_of(job);
   layout.across = job.outputs / columns;
-  layout.tiles_a_phase = layout.across * divide_up(layout.rows, kTileRows * blocks);
+  layout.tiles_a_phase =
+      layout.across * divide_up(part.end_row - part.first_row, kTileRows * part.blocks());
   layout.tiles = layout.tiles_a_phase * (job.spreads && job.first.side == 3 ? 4 : 1);
   const int stage_bytes = kBoxBytes + columns * kDepthBytes;
   const int follower_bytes = divide_up(job.follower.outputs, kGroup) * kFollowerGroupBytes;
@@ -196,40 +180,69 @@ Maps describe(const TiledConvolution& job, const Layout& layout, int copied_outp
 }
 
 template <int kColumns, int kBlocks, Operand kOperand>
-void run(const TiledConvolution& job, Stream stream) {
-  const Layout layout = lay_out(job, kColumns, kBlocks);
-  const auto kernel = convolve_tiles<Tiling<kColumns, kBlocks, kOperand>>;
-  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostSharedBytes);
+void run(const TiledConvolution& job, const Layout& layout, Stream stream) {
   int clusters = std::min(layout.tiles, multiprocessors() / kBlocks);
   if (job.moments != nullptr) clusters = std::max(clusters / layout.across, 1) * layout.across;
-  cudaLaunchAttribute eager{cudaLaunchAttributeProgrammaticStreamSerialization};
-  eager.val.programmaticStreamSerializationAllowed = 1;
-  const size_t shared_bytes =
-      kAlignment + layout.bias_at + 2 * (job.outputs + job.follower.outputs);
-  const cudaLaunchConfig_t launch{
-      dim3(clusters * kBlocks),          dim3(kThreads), shared_bytes,
-      static_cast<cudaStream_t>(stream), &eager,         job.eager ? 1U : 0U};
-  cudaLaunchKernelEx(&launch, kernel, describe(job, layout, kColumns / kBlocks), job, layout);
-  check_started();
+  start_early(convolve_tiles<Tiling<kColumns, kBlocks, kOperand>>, clusters * kBlocks,
+              kAlignment + layout.bias_at + 2 * (job.outputs + job.follower.outputs), stream,
+              describe(job, layout, kColumns / kBlocks), job, layout);
+}
+
+template <Operand kOperand>
+void run(const TiledConvolution& job, const Part& part, Stream stream) {
+  const Layout layout = lay_out(job, part);
+  if (part.columns == 256) run<256, 2, kOperand>(job, layout, stream);
+  if (part.columns == 128) run<128, 1, kOperand>(job, layout, stream);
+  if (part.columns == 64) run<64, 1, kOperand>(job, layout, stream);
+}
+
+/// As measured on an H100. Narrow tiles wait for their operands.
+double microseconds(const TiledConvolution& job, const Part& part) {
+  if (part.first_row == part.end_row) return 0;
+  const int depth =
+      (job.spreads ? 1 + job.first.side / 2 : job.first.side * job.first.side) * job.first.inputs +
+      job.second.inputs;
+  const int steps = depth * (job.operand == Operand::kBFloat16 ? 2 : 1) / kDepthBytes;
+  const double tile = steps * (0.14 + 0.002 * part.columns) + 0.01 * part.columns;
+  return 3 + tile * divide_up(lay_out(job, part).tiles * part.blocks(), multiprocessors());
+}
+
+/// Rows that would leave most of the card idle in a last wave go to a launch of narrower tiles.
+std::array<Part, 2> plan(const TiledConvolution& job) {
+  const int rows = rows_of(job);
+  std::array<Part, 2> best{{{256, 0, rows}, {256, rows, rows}}};
+  if (job.follower.outputs > 0) return best;
+  double least = INFINITY;
+  for (int wide = 256; wide >= 64; wide /= 2) {
+    if (job.outputs % wide != 0) continue;
+    const Layout all = lay_out(job, {wide, 0, rows});
+    const int blocks = Part{wide}.blocks();
+    const int clusters = multiprocessors() / blocks;
+    const int in_full_waves = all.tiles / clusters * clusters / all.across * blocks * kTileRows;
+    for (int narrow = wide; narrow >= (job.spreads || job.whole ? wide : 64); narrow /= 2) {
+      const int cut = narrow == wide ? rows : std::min(in_full_waves, rows);
+      const std::array<Part, 2> parts{{{wide, 0, cut}, {narrow, cut, rows}}};
+      const double time = microseconds(job, parts[0]) + microseconds(job, parts[1]);
+      if (time >= least) continue;
+      least = time;
+      best = parts;
+    }
+  }
+  return best;
 }
 
 }  // namespace
 
 template <>
 void run_cuda(const TiledConvolution& job, Stream stream) {
-  if (job.operand == Operand::kFloat8) return run<256, 2, Operand::kFloat8>(job, stream);
-  if (job.operand == Operand::kWideFloat8) return run<256, 2, Operand::kWideFloat8>(job, stream);
-  const auto waves = [&](int columns, int blocks) {
-    return divide_up(lay_out(job, columns, blocks).tiles * blocks, multiprocessors());
-  };
-  // A wide tile takes 1.6 times as long as a narrow one.
-  if (job.follower.outputs > 0 ||
-      (job.outputs % 256 == 0 && 16 * waves(256, 2) <= 10 * waves(128, 1)))
-    return run<256, 2, Operand::kBFloat16>(job, stream);
-  const bool bits = job.bits != nullptr || job.gate_bits != nullptr;
-  if (job.outputs % 128 == 0 && (bits || waves(64, 1) > 1))
-    return run<128, 1, Operand::kBFloat16>(job, stream);
-  run<64, 1, Operand::kBFloat16>(job, stream);
+  std::array<Part, 2> parts = plan(job);
+  if (job.backwards) std::swap(parts[0], parts[1]);
+  for (const Part& part : parts) {
+    if (part.first_row == part.end_row) continue;
+    if (job.operand == Operand::kBFloat16) run<Operand::kBFloat16>(job, part, stream);
+    if (job.operand == Operand::kFloat8) run<Operand::kFloat8>(job, part, stream);
+    if (job.operand == Operand::kWideFloat8) run<Operand::kWideFloat8>(job, part, stream);
+  }
 }
 
 }  // namespace maskwright::kernels

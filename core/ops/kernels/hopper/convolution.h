@@ -1,6 +1,6 @@
 #pragma once
 
-#include <maskwright/core/ops/kernels/kernel.h>
+#include <maskwright/core/ops/kernels/convolution.h>
 
 // Kernels for Hopper's tensor cores. They have no twin: other cards, and the tests, take cuDNN's.
 namespace maskwright::kernels {
@@ -52,7 +52,7 @@ struct TiledConvolution {
   float* moments = nullptr;  // [2, outputs]: gains the sums of `first` and of its square.
   Follower follower;
   bool backwards = false;  // Starts at the last pixels, which the cache may still hold.
-  bool eager = false;      // May take its place on the card while the kernel before it ends.
+  bool whole = false;
 };
 
 /// Scales a map and a weight by powers of two, and rounds them from bf16 to 8 bits. A scale suits
@@ -67,6 +67,32 @@ struct ToFloat8 {
   } parts[2];
   float* scratch;  // [2, kScratch]
   float* factors;  // [2]: what undoes each scale.
+
+  // For a gradient, the first part also goes to `columns`, and its sum over the pixels to `sums`.
+  int channels = 0;
+  void* columns = nullptr;  // May be null; then so is `sums`.
+  float* sums = nullptr;    // May be null.
+};
+
+/// Adds the weight gradient of a 3 x 3 layer of stride 1 to that of its fp32 weights. In 8 bits the
+/// tensor cores want the pixels innermost, so the output's gradient comes as `ToFloat8::columns`:
+/// [outputs / kChannels, pixels / 16, kChannels, 16], with zeros up to a multiple of kPixels.
+struct Float8WeightGradient {
+  static constexpr int kChannels = 256;  // `inputs` and `outputs` are multiples of this.
+  static constexpr int kPixels = 128;
+
+  /// The channel at a place along the third axis, and the pixel at one along the last.
+  static MASKWRIGHT_INLINE int channel_at(int place) { return place % 32 * kLanes + place / 32; }
+  static MASKWRIGHT_INLINE int pixel_at(int place) {
+    return place / 4 * 2 + place % 2 + place % 4 / 2 * 8;
+  }
+
+  int images, height, width, inputs, outputs;
+  const void* input;    // E4M3.
+  const void* columns;  // E5M2.
+  const float *input_factor, *columns_factor;
+  StoredNorm norm;
+  float* gradient;  // [outputs, 3, 3, inputs]
 };
 
 }  // namespace maskwright::kernels

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include <maskwright/core/ops/kernels/convolution.h>
 #include <maskwright/core/ops/kernels/hopper/tiling.cuh>
 
@@ -30,7 +32,7 @@ __device__ inline int own_row(int half) {
 /// Brings the biases and the follower's weights into shared memory, for all tiles.
 __device__ inline void load_constants(const TiledConvolution& job, const Layout& layout,
                                       uint32_t ring) {
-  constexpr int kThreads = 32 * kMultiplyingWarps;
+  constexpr int kLoaders = 32 * kMultiplyingWarps;
   constexpr int kPairs = TiledConvolution::Follower::kInputs / 2;
   const TiledConvolution::Follower& follower = job.follower;
   const auto pair_of = [](const void* values, int i) {
@@ -40,7 +42,7 @@ __device__ inline void load_constants(const TiledConvolution& job, const Layout&
     write_shared(address, *reinterpret_cast<const uint32_t*>(&pair));
   };
   if (job.first.bias != nullptr) {
-    for (int i = threadIdx.x; i < job.outputs / 2; i += kThreads)
+    for (int i = threadIdx.x; i < job.outputs / 2; i += kLoaders)
       put(ring + layout.bias_at + 4 * i, pair_of(job.first.bias, i) + pair_of(job.second.bias, i));
   }
   if (threadIdx.x < follower.outputs / 2)
@@ -48,7 +50,7 @@ __device__ inline void load_constants(const TiledConvolution& job, const Layout&
         pair_of(follower.bias, threadIdx.x));
   // For each group of outputs, four blocks of 32 swizzled rows.
   for (int group = 0; group * kGroup < follower.outputs; ++group) {
-    Pack<__nv_bfloat162, kGroup * kPairs / kThreads> pairs;
+    Pack<__nv_bfloat162, kGroup * kPairs / kLoaders> pairs;
     const int pair = threadIdx.x % kPairs;
     const auto row_of = [](int i) { return 2 * i + static_cast<int>(threadIdx.x / kPairs); };
     each_lane<kGroup / 2>([&](int i) {
@@ -65,14 +67,16 @@ __device__ inline void load_constants(const TiledConvolution& job, const Layout&
     });
   }
   fence_shared();
-  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+  asm volatile("bar.sync 1, %0;" ::"n"(kLoaders) : "memory");
 }
 
 template <typename Tiling>
 struct Finish {
   static constexpr int kSums = Tiling::kColumns / 2;
   static constexpr int kGroups = Tiling::kColumns / kGroup;
-  static constexpr int kWords = Tiling::kColumns / SignBits::kBlock;  // Of a row's bits.
+  using Word = std::conditional_t<(Tiling::kColumns < SignBits::kBlock), uint16_t, uint32_t>;
+  static constexpr int kWordBits = 8 * sizeof(Word);
+  static constexpr int kWords = kGroups * kLanes / kWordBits;  // Of a row's bits.
   using Sums = float[kSums];
 
   Tiling& tiling;
@@ -80,7 +84,7 @@ struct Finish {
   const Layout& layout = tiling.layout;
   int column = 0;                    // The first of this thread's.
   int rows[2] = {}, coarse[2] = {};  // In the output, or -1, and in a coarse residual.
-  uint32_t open[2][kWords + 1] = {};
+  uint32_t open[2][kWords] = {};
   float moments[2][kGroups] = {};
 
   /// Comes before the product, which hides what it reads.
@@ -98,7 +102,7 @@ struct Finish {
       if (row >= layout.rows) rows[half] = coarse[half] = -1;
       if (job.gate_bits == nullptr || rows[half] < 0) return;
       each_lane<kWords>([&](int word) {
-        open[half][word] = __ldg(static_cast<const uint32_t*>(job.gate_bits) + word_at(half, word));
+        open[half][word] = __ldg(static_cast<const Word*>(job.gate_bits) + word_at(half, word));
       });
     });
   }
@@ -151,27 +155,26 @@ struct Finish {
   }
 
   __device__ int64_t word_at(int half, int word) const {
-    return (int64_t{rows[half]} * job.outputs + column) / SignBits::kBlock * 4 + 4 * word +
-           threadIdx.x % 4;
+    return SignBits::byte_at(int64_t{rows[half]} * job.outputs + column) / sizeof(Word) + 4 * word;
   }
 
   template <typename Visit>
   __device__ static void each_bit(const Visit& visit) {
     each_lane<2 * kWords>([&](int i) {
-      each_lane<32>([&](int bit) {
+      each_lane<kWordBits>([&](int bit) {
         visit(i % 2, i / 2, bit, sum_at(i / 2 * 4 + bit / kLanes, i % 2, bit % kLanes));
       });
     });
   }
 
   __device__ void write_bits(const Sums& sums) const {
-    uint32_t above[2][kWords + 1] = {};
+    uint32_t above[2][kWords] = {};
     each_bit([&](int half, int word, int bit, int at) {
       if (sums[at] > 0) above[half][word] |= 1U << bit;
     });
     each_lane<2 * kWords>([&](int i) {
       if (rows[i % 2] >= 0)
-        static_cast<uint32_t*>(job.bits)[word_at(i % 2, i / 2)] = above[i % 2][i / 2];
+        static_cast<Word*>(job.bits)[word_at(i % 2, i / 2)] = above[i % 2][i / 2];
     });
   }
 

@@ -8,8 +8,7 @@ namespace {
 
 constexpr int kThreads = ToFloat8::kScratch;
 constexpr int kValuesAnItem = 16;
-constexpr int64_t kSampledStretches = 4 * ToFloat8::kScratch;  // Of kThreads items each.
-constexpr int kRoundingBlocks = 132 * 8;
+constexpr int64_t kSampledStretches = 2 * ToFloat8::kScratch;  // Of kThreads items each.
 
 __device__ float largest_in_block(float value) {
   __shared__ unsigned largest;
@@ -24,7 +23,8 @@ __device__ float largest_in_block(float value) {
 __global__ void __launch_bounds__(kThreads) sample(const __grid_constant__ ToFloat8 job) {
   const ToFloat8::Part& part = job.parts[blockIdx.y];
   const int64_t items = part.count / kValuesAnItem;
-  const int64_t stride = divide_up(divide_up(items, kThreads), kSampledStretches) * kThreads;
+  const int64_t stride =
+      max(divide_up(divide_up(items, kThreads), kSampledStretches), int64_t{1}) * kThreads;
   float largest = 0;
   for (int64_t i = blockIdx.x * stride + threadIdx.x; i < items; i += gridDim.x * stride) {
     const auto values = load<__nv_bfloat16, kValuesAnItem>(part.values, i * kValuesAnItem);
@@ -34,7 +34,73 @@ __global__ void __launch_bounds__(kThreads) sample(const __grid_constant__ ToFlo
   if (threadIdx.x == 0) job.scratch[blockIdx.y * kThreads + blockIdx.x] = largest;
 }
 
-__global__ void __launch_bounds__(kThreads) round_all(const __grid_constant__ ToFloat8 job) {
+__device__ uint32_t four_bytes(float a, float b, float c, float d, bool wide) {
+  const auto two = [&](float first, float second) -> uint32_t {
+    return wide ? __nv_cvt_float2_to_fp8x2({first, second}, __NV_SATFINITE, __NV_E5M2)
+                : __nv_cvt_float2_to_fp8x2({first, second}, __NV_SATFINITE, __NV_E4M3);
+  };
+  return two(a, b) | two(c, d) << 16;
+}
+
+/// A block takes kPixels by kChannels at a time, and a thread 16 pixels of 8 channels.
+__device__ void round_with_columns(const ToFloat8& job, float scale) {
+  using Layout = Float8WeightGradient;
+  const ToFloat8::Part& part = job.parts[0];
+  const int pixels = static_cast<int>(part.count / job.channels);
+  const int tiles = divide_up(pixels, Layout::kPixels);
+  const int across = job.channels / Layout::kChannels;
+  const int lane = threadIdx.x % 32;
+  const int slice = blockIdx.x % across;
+  const int channel = slice * Layout::kChannels + lane * kLanes;
+  Lanes sums{};
+  for (int tile = blockIdx.x / across; tile < tiles; tile += gridDim.x / across) {
+    const int group = (tiles - 1 - tile) * (Layout::kPixels / 16) + threadIdx.x / 32;
+    Pack<uint32_t, 4> columns[kLanes];
+    const auto offset = [&](int place) {
+      return int64_t{16 * group + Layout::pixel_at(place)} * job.channels + channel;
+    };
+    Pack<__nv_bfloat16, kLanes> stored[16] = {};
+    each_lane<16>([&](int place) {
+      if (offset(place) < part.count)
+        stored[place] =
+            static_cast<const Pack<__nv_bfloat16, kLanes>*>(part.values)[offset(place) / kLanes];
+    });
+    each_lane<4>([&](int word) {
+      Lanes v[4];
+      each_lane<4>([&](int i) {
+        each_lane([&](int c) {
+          const float value = stored[4 * word + i][c];
+          sums[c] += value;
+          v[i][c] = scale * value;
+        });
+        if (offset(4 * word + i) >= part.count) return;
+        static_cast<uint2*>(part.rounded)[offset(4 * word + i) / kLanes] = {
+            four_bytes(v[i][0], v[i][1], v[i][2], v[i][3], true),
+            four_bytes(v[i][4], v[i][5], v[i][6], v[i][7], true)};
+      });
+      each_lane(
+          [&](int c) { columns[c][word] = four_bytes(v[0][c], v[1][c], v[2][c], v[3][c], true); });
+    });
+    const int64_t first =
+        (int64_t{slice} * tiles * (Layout::kPixels / 16) + group) * Layout::kChannels;
+    each_lane([&](int c) {
+      static_cast<Pack<uint32_t, 4>*>(job.columns)[first + 32 * c + lane] = columns[c];
+    });
+  }
+  if (job.sums == nullptr) return;
+  __shared__ Lanes partial[kThreads];
+  partial[threadIdx.x] = sums;
+  __syncthreads();
+  float total = 0;
+  each_lane<kThreads / 32>(
+      [&](int warp) { total += partial[32 * warp + threadIdx.x / kLanes][threadIdx.x % kLanes]; });
+  atomicAdd(job.sums + slice * Layout::kChannels + threadIdx.x, total);
+}
+
+// Both go from the end of a map, which the cache may still hold.
+template <bool kColumns>
+__global__ void __launch_bounds__(kThreads, kColumns ? 2 : 8)
+    round_all(const __grid_constant__ ToFloat8 job) {
   const ToFloat8::Part& part = job.parts[blockIdx.y];
   const int64_t items = part.count / kValuesAnItem;
   if (int64_t{blockIdx.x} * kThreads >= items) return;
@@ -44,15 +110,16 @@ __global__ void __launch_bounds__(kThreads) round_all(const __grid_constant__ To
   // The sample ends below 64 of E4M3's 448, or 256 of E5M2's 57,344.
   const float scale = ldexpf(1, min((wide ? 8 : 6) - exponent, 60));
   if (blockIdx.x == 0 && threadIdx.x == 0) job.factors[blockIdx.y] = 1 / scale;
-  for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < items; i += gridDim.x * kThreads) {
-    const auto values = load<__nv_bfloat16, kValuesAnItem>(part.values, i * kValuesAnItem);
-    Pack<__nv_fp8x2_storage_t, kValuesAnItem / 2> pairs;
-    each_lane<kValuesAnItem / 2>([&](int k) {
-      const float2 two{values[2 * k] * scale, values[2 * k + 1] * scale};
-      pairs[k] = wide ? __nv_cvt_float2_to_fp8x2(two, __NV_SATFINITE, __NV_E5M2)
-                      : __nv_cvt_float2_to_fp8x2(two, __NV_SATFINITE, __NV_E4M3);
+  if (kColumns && blockIdx.y == 0) return round_with_columns(job, scale);
+  for (int64_t i = items - 1 - (blockIdx.x * kThreads + threadIdx.x); i >= 0;
+       i -= gridDim.x * kThreads) {
+    const auto v = load<__nv_bfloat16, kValuesAnItem>(part.values, i * kValuesAnItem);
+    Pack<uint32_t, kValuesAnItem / 4> words;
+    each_lane<kValuesAnItem / 4>([&](int k) {
+      words[k] = four_bytes(v[4 * k] * scale, v[4 * k + 1] * scale, v[4 * k + 2] * scale,
+                            v[4 * k + 3] * scale, wide);
     });
-    static_cast<decltype(pairs)*>(part.rounded)[i] = pairs;
+    static_cast<decltype(words)*>(part.rounded)[i] = words;
   }
 }
 
@@ -61,7 +128,11 @@ __global__ void __launch_bounds__(kThreads) round_all(const __grid_constant__ To
 template <>
 void run_cuda(const ToFloat8& job, Stream stream) {
   start(sample, dim3(ToFloat8::kScratch, 2), kThreads, 0, stream, job);
-  start(round_all, dim3(kRoundingBlocks, 2), kThreads, 0, stream, job);
+  if (job.columns == nullptr)
+    return start(round_all<false>, dim3(8 * multiprocessors(), 2), kThreads, 0, stream, job);
+  const int across = job.channels / Float8WeightGradient::kChannels;
+  start(round_all<true>, dim3(divide_up(2 * multiprocessors(), across) * across, 2), kThreads, 0,
+        stream, job);
 }
 
 }  // namespace maskwright::kernels

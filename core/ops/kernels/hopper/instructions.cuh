@@ -108,6 +108,32 @@ __device__ inline void copy_weights(uint32_t to, const CUtensorMap& map, uint32_
   }
 }
 
+/// Plain bytes, to the same place in both blocks of a cluster.
+__device__ inline void copy_to_both(uint32_t to, const void* from, uint32_t bytes,
+                                    uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(barrier), "h"(uint16_t{3})
+      : "memory");
+}
+
+/// Of 16 bytes at each thread's address: thread 4 g + t gets pair g from threads 8 i + 2 t and the
+/// next.
+__device__ inline uint4 read_transposed(uint32_t address) {
+  uint4 all;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(all.x), "=r"(all.y), "=r"(all.z), "=r"(all.w)
+               : "r"(address)
+               : "memory");
+  return all;
+}
+
+/// Describes rows of 16 bytes, whose next 16 are `stride` on, to the tensor cores.
+__device__ inline uint64_t narrow_matrix_at(uint32_t address, uint64_t stride) {
+  return (address & 0x3ffff) >> 4 | stride >> 4 << 16 | uint64_t{128 >> 4} << 32;
+}
+
 /// Describes swizzled rows of 128 bytes to the tensor cores.
 __device__ inline uint64_t matrix_at(uint32_t address) {
   return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | uint64_t{1024 >> 4} << 32 |
@@ -172,6 +198,20 @@ __device__ inline void multiply_held(float (&sums)[16], const uint32_t* left, ui
       " {" MASKWRIGHT_TEN() "%10,%11,%12,%13,%14,%15}, {%16,%17,%18,%19}, %20, p, 1, 1, 0; }"
       : MASKWRIGHT_SUMS_16(0)
       : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(adds));
+}
+
+/// The same for E4M3 by 256 columns of E5M2.
+__device__ inline void multiply_held(float (&sums)[128], const uint32_t* left, uint64_t right,
+                                     int adds) {
+  // clang-format off
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %133, 0; wgmma.mma_async.sync.aligned.m64n256k32.f32.e4m3.e5m2"
+      " {" MASKWRIGHT_SIXTY MASKWRIGHT_TEN(6) MASKWRIGHT_TEN(7) MASKWRIGHT_TEN(8) MASKWRIGHT_TEN(9)
+      MASKWRIGHT_TEN(10) MASKWRIGHT_TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},"
+      " {%128,%129,%130,%131}, %132, p, 1, 1; }"
+      : MASKWRIGHT_SUMS_64(0), MASKWRIGHT_SUMS_64(64)
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "r"(adds));
+  // clang-format on
 }
 
 }  // namespace maskwright::kernels::hopper
