@@ -121,15 +121,14 @@ Tensor Optimizer::step(const Tensor& loss) {
               kernels::PlanStep{1, pointer<float>(squares), pointer<float>(total),
                                 static_cast<float>(spec_.clip_norm), beta1, beta2,
                                 static_cast<float>(spec_.ema.value_or(0)), scale_loss_, scalars});
-  ops::launch(
-      device,
-      kernels::UpdateWeights{
-          weights_.numel() / kernels::UpdateWeights::kWidth, scalars, pointer<uint8_t>(roles_),
-          beta1, beta2, static_cast<float>(spec_.epsilon), static_cast<float>(spec_.l1),
-          static_cast<float>(spec_.bias_gradient_scale), decoupled ? 0 : decay,
-          decoupled ? decay : 0, pointer<float>(weights_), pointer<float>(gradients_),
-          pointer<float>(first_moment_), pointer<float>(second_moment_), pointer<float>(average_),
-          pointer<float>(rates_)});
+  ops::launch(device,
+              kernels::UpdateWeights{
+                  weights_.numel() / kLanes, scalars, pointer<uint8_t>(roles_), beta1, beta2,
+                  static_cast<float>(spec_.epsilon), static_cast<float>(spec_.l1),
+                  static_cast<float>(spec_.bias_gradient_scale), decoupled ? 0 : decay,
+                  decoupled ? decay : 0, pointer<float>(weights_), pointer<float>(gradients_),
+                  pointer<float>(first_moment_), pointer<float>(second_moment_),
+                  pointer<float>(average_), pointer<float>(rates_)});
   ops::launch(device, kernels::GuardStatistics{
                           statistics_.numel(), scalars, pointer<float>(statistics_),
                           pointer<float>(good_statistics_), pointer<float>(average_statistics_)});

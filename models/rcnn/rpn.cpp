@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <maskwright/core/ops/graph/streams.h>
+#include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/maps/fused_convolution.h>
 #include <maskwright/models/layers/joined.h>
 #include <maskwright/models/op.h>
@@ -70,14 +71,17 @@ Tensor Rpn::predict_apart(const Tensor& hidden, std::vector<Tensor>& maps) {
 }
 
 Rpn::Outputs Rpn::forward(const std::vector<Tensor>& levels) {
-  std::vector<Tensor> cells(levels.size());
   const auto last = convs_.empty() ? std::nullopt : as_op(*convs_.back());
-  if (!last || !can_join(*objectness_)) {
+  if (!last || !can_join(*objectness_) || at::GradMode::is_enabled() ||
+      !ops::has_kernels(levels[0])) {
+    const bool joins = can_join(*objectness_);
+    const ops::ConvWeights joined =
+        joins ? joined_weights(*objectness_, *deltas_) : ops::ConvWeights{};
+    std::vector<Tensor> cells;
     std::vector<Tensor> maps;
-    for (size_t i = 0; i < levels.size(); ++i) {
-      Tensor x = levels[i];
+    for (Tensor x : levels) {
       for (const auto& conv : convs_) x = conv->forward(x);
-      cells[i] = predict_apart(x, maps);
+      cells.push_back(joins ? as_cells(ops::convolve(x, joined, {})) : predict_apart(x, maps));
     }
     Outputs outputs = split(at::cat(cells, 1));
     if (is_recording()) outputs.maps = maps;
@@ -85,16 +89,24 @@ Rpn::Outputs Rpn::forward(const std::vector<Tensor>& levels) {
   }
 
   const ops::ConvLayer predictors{joined_weights(*objectness_, *deltas_)};
+  const int shapes = ops::extent(objectness_->weight, 0);
+  std::vector<int64_t> first{0};
+  for (const Tensor& level : levels)
+    first.push_back(first.back() + level.size(2) * level.size(3) * shapes);
+  const auto options = levels[0].options().dtype(at::kFloat);
+  Outputs outputs{at::empty({levels[0].size(0), first.back()}, options),
+                  at::empty({levels[0].size(0), first.back(), 4}, options)};
   const auto predict = [&](int i) {
     Tensor x = levels[i];
     for (size_t c = 0; c + 1 < convs_.size(); ++c) x = convs_[c]->forward(x);
     const auto [hidden, followed] =
         ops::convolve_joined(x, *last, {.follower = &predictors, .keeps_output = false});
-    cells[i] =
-        as_cells(followed.defined() ? followed : ops::convolve(hidden, predictors.weights, {}));
+    ops::spread_predictions(
+        followed.defined() ? followed : ops::convolve(hidden, predictors.weights, {}), shapes,
+        first[i], outputs.logits, outputs.deltas);
   };
   ops::at_once(levels[0].device(), static_cast<int>(levels.size()), predict);
-  return split(at::cat(cells, 1));
+  return outputs;
 }
 
 bool Rpn::is_local() const { return convs_.size() == 1; }

@@ -162,6 +162,16 @@ Anchors make_anchors(const std::vector<AnchorLevel>& levels, const std::vector<T
   return anchors;
 }
 
+void spread_predictions(const Tensor& map, int shapes, int64_t first, const Tensor& logits,
+                        const Tensor& deltas) {
+  const Tensor cells = packed(map);
+  const int anchors = extent(map, 2) * extent(map, 3) * shapes;
+  launch(map.device(), kernels::SpreadPredictions{map.size(0) * anchors, element_of(map), anchors,
+                                                  shapes, extent(map, 1), extent(logits, 1),
+                                                  pointer(cells), pointer<float>(logits) + first,
+                                                  pointer<kernels::Deltas>(deltas) + first});
+}
+
 ScoredBoxes propose(const Anchors& anchors, const Tensor& logits, const Tensor& deltas,
                     const ProposalOptions& options) {
   TORCH_CHECK(deltas.numel() == 4 * logits.numel(), "propose: got logits ", logits.sizes(),

@@ -46,4 +46,10 @@ struct ScoredBoxes {
 [[nodiscard]] ScoredBoxes detect(const ScoredBoxes& proposals, const Tensor& logits,
                                  const Tensor& deltas, const DetectionOptions& options);
 
+/// Writes the RPN's predictions for a level to its anchors from `first` on, without a gradient.
+/// map: [N, C, H, W], with the logits of `shapes` anchors, their deltas and padding.
+/// logits: fp32 [N, T]. deltas: fp32 [N, T, 4].
+void spread_predictions(const Tensor& map, int shapes, int64_t first, const Tensor& logits,
+                        const Tensor& deltas);
+
 }  // namespace maskwright::ops

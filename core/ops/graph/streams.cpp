@@ -127,10 +127,18 @@ void side_by_side(at::Device device, const std::function<void()>& aside,
   queue.wait();
 }
 
+namespace {
+thread_local bool one_of_many = false;
+}
+
+bool is_one_of_many() { return one_of_many; }
+
 void at_once([[maybe_unused]] at::Device device, int count, const std::function<void(int)>& work) {
 #ifdef MASKWRIGHT_CUDA
   if (device.is_cuda() && !at::GradMode::is_enabled() && count > 1 && !experiment(1)) {
     const CUDAStream own = c10::cuda::getCurrentCUDAStream(device.index());
+    one_of_many = true;
+    const auto restore = c10::make_scope_exit([] { one_of_many = false; });
     const bool capturing = is_capturing();
     const auto lane = [&](int index) {
       return companion_of(own, kFirstLane + (index - 1) % kLaneCount);

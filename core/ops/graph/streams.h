@@ -41,6 +41,9 @@ void side_by_side(at::Device device, const std::function<void()>& aside,
 /// again.
 void at_once(at::Device device, int count, const std::function<void(int)>& work);
 
+/// Whether this thread is in such work, on a GPU.
+[[nodiscard]] bool is_one_of_many();
+
 /// Whether `run_one_of` can be used: on the CPU, and on a GPU in a build with CUDA 13 or later.
 [[nodiscard]] bool can_choose(at::Device device);
 

@@ -185,7 +185,8 @@ struct ApplyNormGradient {
   int channels;
   Element element;
   NormGradient from;
-  const float* sums;  // The totals of SumNormGradient.
+  const float* sums;  // The totals of SumNormGradient,
+  bool raw;           // or the same for x itself, not normalized.
   RowCount counted;
   void* input_gradient;
   float *shift_gradient, *scale_gradient;  // If not null, they gain `sums`.
@@ -193,16 +194,19 @@ struct ApplyNormGradient {
   struct Factors {
     NormGradient::Factors norm;
     Lanes plain, weighted;
+    float share = 0;
   };
 
   [[nodiscard]] MASKWRIGHT_INLINE Factors factors(int channel) const {
     Factors f{from.factors(channel, channels), load<float>(sums, channel),
               load<float>(sums, channels + channel)};
-    const float share = 1 / counted.get();
-    each_lane([&](int lane) {
-      f.plain[lane] *= share;
-      f.weighted[lane] *= share;
-    });
+    if (raw) {
+      each_lane([&](int lane) {
+        f.weighted[lane] =
+            (f.weighted[lane] - f.norm.mean[lane] * f.plain[lane]) * f.norm.inverse[lane];
+      });
+    }
+    f.share = 1 / counted.get();
     return f;
   }
 
@@ -216,15 +220,16 @@ struct ApplyNormGradient {
       Lanes x;
       from.read<T>(offset, f.norm, g, x);
       each_lane([&](int lane) {
-        g[lane] = f.norm.scale[lane] * (g[lane] - f.plain[lane] - x[lane] * f.weighted[lane]);
+        g[lane] =
+            f.norm.scale[lane] * (g[lane] - f.share * (f.plain[lane] + x[lane] * f.weighted[lane]));
       });
     }
     store<T>(input_gradient, offset, g);
     if (row > 0 || shift_gradient == nullptr) return;
-    for (int c = channel; c < channel + kLanes; ++c) {
-      shift_gradient[c] += sums[c];
-      scale_gradient[c] += sums[channels + c];
-    }
+    each_lane([&](int lane) {
+      shift_gradient[channel + lane] += f.plain[lane];
+      scale_gradient[channel + lane] += f.weighted[lane];
+    });
   }
 };
 

@@ -25,7 +25,12 @@ struct StoredNorm {
 /// A bit for each value of a map, set where it is above 0: all that ReLU's gradient needs. The
 /// bytes of a block are ordered so that a thread of `TiledConvolution` has four in a row.
 struct SignBits {
-  static constexpr int kBlock = 128;  // The channels are a multiple of this.
+  static constexpr int kChannels = 64;  // The channels are a multiple of this.
+  static constexpr int kBlock = 128;
+
+  static int64_t bytes(int64_t values) {
+    return (values + kBlock - 1) / kBlock * (kBlock / kLanes);
+  }
 
   /// The byte for the values from `offset` on.
   static MASKWRIGHT_INLINE int64_t byte_at(int64_t offset) {

@@ -20,5 +20,5 @@
   X(SpaceToDepth) X(MaxPool) X(MaxPoolBackward) X(Upsample) X(SumSquares) X(PlanStep) \
   X(UpdateWeights) X(GuardStatistics) X(MirrorWeights) X(RoundToInt8) X(CoarsenGradient) \
   X(Several<FoldWeights>) X(Several<MirrorWeights>) X(Several<UnfoldGradient>) X(PackSlots) \
-  X(DropScores) X(OwnLogits) X(OwnLogitsBackward)
+  X(DropScores) X(SpreadPredictions) X(OwnLogits) X(OwnLogitsBackward)
 // clang-format on

@@ -72,11 +72,9 @@ struct PlanStep {
 enum Role : uint8_t { kUnregularized, kRegularized, kBias };
 
 struct UpdateWeights {
-  static constexpr int kWidth = 4;  // So that a warp reads and writes without gaps.
-  using Values = Pack<float, kWidth>;
-  int64_t count;  // Weights / kWidth
+  int64_t count;  // Weights / kLanes
   const StepScalars* scalars;
-  const uint8_t* roles;  // For each kLanes weights.
+  const uint8_t* roles;  // For each item.
   float beta1, beta2, epsilon, l1, bias_gradient_scale;
   float coupled_decay;    // Joins the gradient.
   float decoupled_decay;  // Shrinks the weight, as in AdamW.
@@ -89,39 +87,41 @@ struct UpdateWeights {
 
   MASKWRIGHT_INLINE void item(int i) const {
     const StepScalars s = *scalars;
-    const int64_t offset = int64_t{i} * kWidth;
-    Values g = load<float, kWidth>(gradients, offset);
-    Values w = load<float, kWidth>(weights, offset);
-    Values m = load<float, kWidth>(first_moment, offset);
-    Values v = second_moment != nullptr ? load<float, kWidth>(second_moment, offset) : Values{};
-    Values mean = average != nullptr ? load<float, kWidth>(average, offset) : Values{};
-    store<float>(gradients, offset, Values{});
-    if (s.skipped != 0) return;
+    const int64_t offset = int64_t{i} * kLanes;
+    if (s.skipped != 0) return store<float>(gradients, offset, Lanes{});
+    // All reads start before any is waited for.
+    const uint8_t role = roles[i];
+    const float share = rates != nullptr ? rates[offset / SumSquares::kChannels] : 1;
+    Lanes g = load<float>(gradients, offset);
+    Lanes w = load<float>(weights, offset);
+    Lanes m = load<float>(first_moment, offset);
+    Lanes v = load<float>(second_moment != nullptr ? second_moment : weights, offset);
+    Lanes mean = load<float>(average != nullptr ? average : weights, offset);
 
-    const float factor =
-        s.gradient_factor * (roles[offset / kLanes] == kBias ? bias_gradient_scale : 1);
-    const float regularized = roles[offset / kLanes] == kRegularized ? 1 : 0;
-    const float rate =
-        s.learning_rate * (rates != nullptr ? rates[offset / SumSquares::kChannels] : 1);
-    each_lane<kWidth>([&](int lane) {
+    const float factor = s.gradient_factor * (role == kBias ? bias_gradient_scale : 1);
+    const float regularized = role == kRegularized ? 1 : 0;
+    const float rate = s.learning_rate * share;
+    each_lane([&](int lane) {
       const float sign = w[lane] == 0 ? 0 : copysignf(1, w[lane]);
       g[lane] = g[lane] * factor + regularized * (coupled_decay * w[lane] + l1 * sign);
     });
-    Values direction;
+    Lanes direction;
     if (second_moment == nullptr) {
-      each_lane<kWidth>([&](int lane) { direction[lane] = m[lane] = beta1 * m[lane] + g[lane]; });
+      each_lane([&](int lane) { direction[lane] = m[lane] = beta1 * m[lane] + g[lane]; });
     } else {
-      each_lane<kWidth>([&](int lane) {
+      const float first_factor = 1 / s.first_correction;
+      const float second_factor = 1 / s.second_correction;
+      each_lane([&](int lane) {
         m[lane] += (1 - beta1) * (g[lane] - m[lane]);
         v[lane] += (1 - beta2) * (g[lane] * g[lane] - v[lane]);
-        direction[lane] =
-            m[lane] / (s.first_correction * (sqrtf(v[lane] / s.second_correction) + epsilon));
+        direction[lane] = first_factor * m[lane] / (sqrtf(second_factor * v[lane]) + epsilon);
       });
     }
-    each_lane<kWidth>([&](int lane) {
+    each_lane([&](int lane) {
       w[lane] -= rate * (direction[lane] + regularized * decoupled_decay * w[lane]);
       mean[lane] += s.average_rate * (w[lane] - mean[lane]);
     });
+    store<float>(gradients, offset, Lanes{});
     store<float>(weights, offset, w);
     store<float>(first_moment, offset, m);
     if (second_moment != nullptr) store<float>(second_moment, offset, v);

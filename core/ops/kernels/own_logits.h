@@ -16,8 +16,11 @@ MASKWRIGHT_INLINE int place_of_quarter(int row, int side) {
 }
 
 struct OwnLogits {
-  int64_t count;  // Logits.
+  static constexpr int kGpuParts = 8;
+  int64_t count;  // Logits * parts
   Element element;
+  int parts;  // The items of a logit: kGpuParts on a GPU, whose threads then read side by side,
+              // or 1.
   int side, channels;
   const void* features;
   const int64_t* labels;
@@ -25,23 +28,36 @@ struct OwnLogits {
   const float* bias;
   float* logits;
 
+  /// The share of input row `i` from the channels that `part` takes.
   template <typename T>
-  MASKWRIGHT_INLINE void item(int i) const {
-    int roi = i;
-    const int row = peel(roi, 4 * side * side);
-    const int64_t label = labels[roi];
+  [[nodiscard]] MASKWRIGHT_INLINE float share(int i, int part) const {
+    const int64_t label = labels[i / (4 * side * side)];
     Lanes sums{};
     const auto add = [&](int channel) {
       const Lanes x = load<T>(features, int64_t{i} * channels + channel);
       const Lanes w = load<float>(weight, label * channels + channel);
       each_lane([&](int lane) { sums[lane] += x[lane] * w[lane]; });
     };
-    int channel = 0;
-    for (; channel + 8 * kLanes <= channels; channel += 8 * kLanes)  // A whole line of the cache.
-      each_lane<8>([&](int k) { add(channel + k * kLanes); });
-    for (; channel < channels; channel += kLanes) add(channel);
-    float sum = bias[label];
+    const int step = parts * kLanes;
+    int channel = part * kLanes;
+    for (; channel + 3 * step < channels; channel += 4 * step)  // Four reads at once.
+      each_lane<4>([&](int k) { add(channel + k * step); });
+    for (; channel < channels; channel += step) add(channel);
+    float sum = part == 0 ? bias[label] : 0;
     each_lane([&](int lane) { sum += sums[lane]; });
+    return sum;
+  }
+
+  template <typename T>
+  MASKWRIGHT_INLINE void item(int i) const {
+    float sum = share<T>(i / parts, i % parts);
+#ifdef __CUDA_ARCH__
+    const unsigned own = ((1U << kGpuParts) - 1) << threadIdx.x % 32 / kGpuParts * kGpuParts;
+    for (int gap = kGpuParts / 2; gap > 0; gap /= 2)
+      sum += __shfl_down_sync(own, sum, gap, kGpuParts);
+#endif
+    if (peel(i, parts) != 0) return;
+    const int row = i % (4 * side * side);
     logits[i - row + place_of_quarter(row, side)] = sum;
   }
 };

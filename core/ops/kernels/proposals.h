@@ -46,6 +46,29 @@ struct MakeAnchors {
   }
 };
 
+/// Puts a level's predictions among those of all anchors, in fp32. A cell has a logit for each
+/// shape, then four deltas for each, then padding.
+struct SpreadPredictions {
+  int64_t count;  // N * anchors
+  Element element;
+  int anchors, shapes, channels;  // Of the level.
+  int all_anchors;
+  const void* cells;
+  float* logits;  // Both from the level's first anchor on.
+  Deltas* deltas;
+
+  template <typename T>
+  MASKWRIGHT_INLINE void item(int i) const {
+    const T* cell = static_cast<const T*>(cells) + int64_t{i / shapes} * channels;
+    const int shape = i % shapes;
+    const auto delta = [&](int k) { return static_cast<float>(cell[shapes + 4 * shape + k]); };
+    const int64_t place = int64_t{i / anchors} * all_anchors + i % anchors;
+    const Deltas moves{delta(0), delta(1), delta(2), delta(3)};
+    logits[place] = static_cast<float>(cell[shape]);
+    deltas[place] = moves;
+  }
+};
+
 /// Empties the scores of the background, of empty proposals, and those that are too low.
 struct DropScores {
   int64_t count;  // Proposals * classes

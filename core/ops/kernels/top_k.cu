@@ -11,13 +11,11 @@ namespace maskwright::kernels {
 namespace {
 
 constexpr int kThreads = 1024;
-constexpr int kHeld = TopK::kChunk / kThreads;
 constexpr int kDigitBits = 11;
 constexpr int kBins = 1 << kDigitBits;
 static_assert(kBins == 2 * kThreads);
 
 using Scan = cub::BlockScan<int, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-using Held = uint32_t[kHeld];  // The upper halves of keys.
 
 struct Shared {
   int histogram[kBins];
@@ -33,7 +31,8 @@ struct Round {
 };
 
 /// A value that at least `wanted` reach and no more pass; 0 if fewer are above 0.
-__device__ uint32_t find_floor(const Held& held, int wanted, Shared& shared) {
+template <int kHeld>
+__device__ uint32_t find_floor(const uint32_t (&held)[kHeld], int wanted, Shared& shared) {
   uint32_t floor = 0;
   for (int decided = 32; decided > 0; decided -= kDigitBits) {
     const int shift = max(decided - kDigitBits, 0);
@@ -68,14 +67,13 @@ __device__ uint32_t find_floor(const Held& held, int wanted, Shared& shared) {
 }
 
 /// Writes the best k of `count` keys to `picked`, and returns how many there were.
-template <typename KeyAt>
+template <int kHeld, typename KeyAt>
 __device__ int pick(const KeyAt& key_at, int count, int k, uint64_t* picked, Shared& shared) {
-  const int turns = divide_up(count, kThreads);
-  const int first = threadIdx.x / 32 * 32 * turns + threadIdx.x % 32;
-  Held held;
-  each_lane<kHeld>([&](int j) {
-    held[j] = j < turns && first + 32 * j < count ? key_at(first + 32 * j) >> 32 : 0;
-  });
+  const int first = threadIdx.x / 32 * 32 * kHeld + threadIdx.x % 32;
+  uint32_t held[kHeld];  // The upper halves of their keys.
+  each_lane<kHeld>(
+      [&](int j) { held[j] = key_at(min(first + 32 * j, count - 1)) >> 32; });  // All at once.
+  each_lane<kHeld>([&](int j) { held[j] = first + 32 * j < count ? held[j] : 0; });
   const uint32_t floor = count > k ? find_floor(held, k, shared) : 0;
 
   // Those above the floor count in the lower half of a number, and those on it in the upper.
@@ -88,7 +86,6 @@ __device__ int pick(const KeyAt& key_at, int count, int k, uint64_t* picked, Sha
   const int ties = min(k - (all & 0xffff), all >> 16);
   const unsigned earlier = (1U << threadIdx.x % 32) - 1;
   each_lane<kHeld>([&](int j) {
-    if (j >= turns) return;
     const unsigned above = __ballot_sync(kWholeWarp, held[j] > floor);
     const unsigned on = __ballot_sync(kWholeWarp, held[j] == floor);
     const int tie = (before >> 16) + __popc(on & earlier);
@@ -134,11 +131,16 @@ __global__ void __launch_bounds__(kThreads)
   const int count = min(TopK::kChunk, round.first[segment + 1] - begin);
   const float* scores = kernel.scores + int64_t{row} * kernel.first[kernel.segments];
   const uint64_t* keys = round.keys + int64_t{row} * round.first[kernel.segments] + begin;
+  const auto pick_from = [&](const auto& key_at) {
+    if (count <= 2 * kThreads)
+      return count > 0 ? pick<2>(key_at, count, kernel.k, best, shared) : 0;
+    if (count <= 5 * kThreads) return pick<5>(key_at, count, kernel.k, best, shared);
+    return pick<TopK::kChunk / kThreads>(key_at, count, kernel.k, best, shared);
+  };
   const int found =
       round.keys != nullptr
-          ? pick([&](int i) { return __ldg(keys + i); }, count, kernel.k, best, shared)
-          : pick([&](int i) { return rank_key(__ldg(scores + begin + i), begin + i); }, count,
-                 kernel.k, best, shared);
+          ? pick_from([&](int i) { return __ldg(keys + i); })
+          : pick_from([&](int i) { return rank_key(__ldg(scores + begin + i), begin + i); });
   __syncthreads();
   if (round.picked == nullptr) sort_descending(best, found);
   for (int j = threadIdx.x; j < kernel.k; j += kThreads) {

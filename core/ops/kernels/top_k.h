@@ -29,12 +29,11 @@ struct TopK {
 
 /// Unique for each index and in the order of choice, highest first; 0 for what is never chosen.
 MASKWRIGHT_INLINE uint64_t rank_key(float score, int index) {
-  if (!(score > kEmpty)) return 0;
   score += 0.0F;  // Makes -0 equal to 0.
   uint32_t bits = 0;
   memcpy(&bits, &score, sizeof bits);
   bits = (bits >> 31U) != 0 ? ~bits : bits | 0x80000000U;
-  return (uint64_t{bits} << 32U) | ~static_cast<uint32_t>(index);
+  return score > kEmpty ? (uint64_t{bits} << 32U) | ~static_cast<uint32_t>(index) : 0;
 }
 
 MASKWRIGHT_INLINE int index_of(uint64_t key) {

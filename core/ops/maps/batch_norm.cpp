@@ -1,6 +1,7 @@
 #include <torch/utils.h>
 
 #include <maskwright/core/ops/differentiable.h>
+#include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/kernels/batch_norm.h>
 #include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/maps/batch_norm.h>
@@ -79,9 +80,14 @@ struct BackwardPass {
     kernels::NormGradient from{input_of(x, saved[kValid]), pointer<float>(saved[kTable]),
                                pointer(gradient), rectify && !gated, pointer(saved[kOutput])};
     const Tensor passed = has_residual && !gated ? empty_map(x.sizes(), x) : Tensor();
-    const Tensor own = at::zeros({2, channels}, saved[kTable].options());
-    launch(x.device(), kernels::SumNormGradient{rows, channels, element_of(x), from,
-                                                pointer(passed), pointer<float>(own)});
+    Tensor own = gated ? gate->moments : Tensor();
+    if (gate) gate->weigher = gate->moments = Tensor();
+    const bool summed = own.defined();
+    if (!summed) {
+      own = at::zeros({2, channels}, saved[kTable].options());
+      launch(x.device(), kernels::SumNormGradient{rows, channels, element_of(x), from,
+                                                  pointer(passed), pointer<float>(own)});
+    }
     if (passed.defined()) {  // Which saves reading the output again.
       from.gradient = pointer(passed);
       from.rectify = false;
@@ -89,7 +95,7 @@ struct BackwardPass {
     const Tensor totals = sum_over_ranks(own, all_reduce);
     TensorVector results{empty_map(x.sizes(), x), gated ? gradient : passed, {}, {}};
     launch(x.device(), kernels::ApplyNormGradient{
-                           rows, channels, element_of(x), from, pointer<float>(totals),
+                           rows, channels, element_of(x), from, pointer<float>(totals), summed,
                            count_of(x, saved[kCounted]), pointer(results[0]),
                            pointer<float>(shift_gradient), pointer<float>(scale_gradient)});
     if (!shift_gradient.defined()) {
@@ -124,17 +130,18 @@ Tensor fused_norm(const Tensor& x, const NormTensors& norm, double momentum, con
   const int channels = extent(x, 1);
   BackwardPass backward{rectify, residual.defined(), all_reduce};
   Tensor bits;
-  // Without a residual, x tells where ReLU cut, so a gate would save nothing.
-  if (rectify && residual.defined() && !valid.defined()) {
-    if (execution().accumulate_in_place && x.is_cuda() && channels % kernels::SignBits::kBlock == 0)
-      bits = at::empty({x.numel() / kLanes}, x.options().dtype(at::kByte));
-    backward.gate = make_gate(true, bits);
+  if (rectify && !valid.defined() && execution().accumulate_in_place) {
+    if (x.scalar_type() == at::kBFloat16 && gpu_has(x.device(), GpuFeature::kHopper) &&
+        channels % kernels::SignBits::kChannels == 0)
+      bits = at::empty({kernels::SignBits::bytes(x.numel())}, x.options().dtype(at::kByte));
+    if (bits.defined() || residual.defined()) backward.gate = make_gate(true, bits);
   }
   const Tensor shift_gradient = in_place_gradient(norm.bias);
   const Tensor scale_gradient = in_place_gradient(norm.weight);
   if (shift_gradient.defined() && scale_gradient.defined() && !all_reduce) {
     backward.shift_gradient = shift_gradient;
     backward.scale_gradient = scale_gradient;
+    if (backward.gate) backward.gate->weigher = x.detach();
   }
 
   const auto forward = [&](TensorVector& saved) {

@@ -120,6 +120,11 @@ struct BackwardPass {
     if (rectified && !in_place) {
       job.gate = saved[kSavedSource];
       job.gate_bits = input_gate->bits;
+      if (geometry.stride == 1 && job.gate_bits.defined() && !experiment(32))
+        job.weigher = input_gate->weigher;
+      if (job.weigher.defined())
+        job.moments = at::zeros({2, weight.size(1)}, weights.weight.options());
+      input_gate->moments = job.moments;
     }
     Tensor sum = tiled_input_gradient(job);
     if (input_gate && rectified == job.gate.defined()) input_gate->passed = sum;
@@ -168,7 +173,7 @@ FusedLayer::FusedLayer(const Tensor& input, ConvLayer layer, const Tensor& unrou
 
 bool FusedLayer::wants_bits(const Tensor& residual) const {
   return layer_.rectify && execution().accumulate_in_place &&
-         cast.weight.size(0) % kernels::SignBits::kBlock == 0 &&
+         cast.weight.size(0) % kernels::SignBits::kChannels == 0 &&
          (needs_gradient(source_) || needs_gradient(residual) || trains(layer_.weights)) &&
          !experiment(512);
 }

@@ -14,12 +14,14 @@ Tensor own_logits(const Tensor& quarters, const Tensor& weight, const Tensor& bi
   const Tensor x = packed(quarters);
   const int side = extent(x, 2);
   const int width = extent(weight, 1);
+  const int parts = x.is_cuda() ? kernels::OwnLogits::kGpuParts : 1;
   const auto forward = [&](TensorVector& saved) {
     saved = {x, packed(weight), packed(labels)};
     const Tensor logits = at::empty({x.size(0), 2 * x.size(2), 2 * x.size(2)}, weight.options());
-    launch(x.device(), kernels::OwnLogits{logits.numel(), element_of(x), side, width, pointer(x),
-                                          pointer<int64_t>(saved[2]), pointer<float>(saved[1]),
-                                          pointer<float>(bias), pointer<float>(logits)});
+    launch(x.device(),
+           kernels::OwnLogits{logits.numel() * parts, element_of(x), parts, side, width, pointer(x),
+                              pointer<int64_t>(saved[2]), pointer<float>(saved[1]),
+                              pointer<float>(bias), pointer<float>(logits)});
     return TensorVector{logits};
   };
   const auto backward = [side, width, gate = gate_of(x)](const TensorVector& saved,

@@ -15,6 +15,7 @@ using kernels::ToFloat8;
 constexpr int64_t kLeastPixels = 1024;  // Fewer leave the card idle, and cuDNN has smaller tiles.
 constexpr int64_t kLeastPixelsForFp8 = 16384;
 constexpr int64_t kFp8Channels = Float8WeightGradient::kChannels;
+constexpr int64_t kFewPixels = 100000;  // Then starting cuDNN's kernel costs more than it saves.
 constexpr int64_t kWideTile = 128;
 constexpr int64_t kMostDepthForNarrowTiles = 256;  // Deeper ones wait for shared memory.
 
@@ -29,8 +30,9 @@ bool has_tiles(const Tensor& x, const Tensor& weight, const ConvGeometry& g, boo
          weight.size(0) % TiledConvolution::kOutputStep == 0 &&
          weight.size(1) % TiledConvolution::kOutputStep == 0 &&
          outputs <= TiledConvolution::kMostOutputs &&
-         (outputs % kWideTile == 0 || weight.numel() / outputs <= kMostDepthForNarrowTiles ||
-          experiment(32)) &&
+         (outputs % kWideTile == 0 ||
+          weight.numel() / outputs <=
+              (pixels_of(x) <= kFewPixels ? 4 : 1) * kMostDepthForNarrowTiles) &&
          pixels_of(x) >= (experiment(64) ? 2 : 1) * kLeastPixels * g.stride * g.stride;
 }
 
@@ -74,7 +76,7 @@ void run(TiledConvolution job, const Tensor& x, const Tensor& weight, const Floa
   written_backwards = !job.backwards                   ? nullptr
                       : job.follower.output != nullptr ? job.follower.output
                                                        : job.output;
-  job.whole = job.whole || experiment(4);
+  job.crowded = is_one_of_many();
   launch_on_gpu(x.device(), job);
 }
 
@@ -139,7 +141,7 @@ TiledOutputs tiled_forward(const TiledForward& layer) {
   TiledOutputs made;
   if (layer.keeps_output) made.y = empty_map(sizes, x);
   if (layer.bits)
-    made.bits = at::empty({made.y.numel() / kernels::kLanes}, x.options().dtype(at::kByte));
+    made.bits = at::empty({kernels::SignBits::bytes(made.y.numel())}, x.options().dtype(at::kByte));
   if (layer.moments) made.moments = at::zeros({2, sizes[1]}, x.options().dtype(at::kFloat));
   if (const CastWeights& next = layer.follower; next.weight.defined()) {
     made.followed = empty_map({sizes[0], next.weight.size(0), sizes[2], sizes[3]}, x);
@@ -173,7 +175,8 @@ Tensor tiled_input_gradient(const TiledBackward& layer) {
        .gate = layer.gate_bits.defined() ? nullptr : pointer(layer.gate),
        .gate_bits = pointer(layer.gate_bits),
        .output = pointer(result),
-       .whole = experiment(8192)},
+       .moments = pointer<float>(layer.moments),
+       .weigher = pointer(layer.weigher)},
       gradient, layer.mirrored, layer.rounded);
   return result;
 }

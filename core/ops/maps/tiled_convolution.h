@@ -58,6 +58,9 @@ struct TiledBackward {
   int stride = 1;
   Tensor so_far, gate, gate_bits;  // Each may be undefined.
   Float8 rounded;                  // If defined, it is multiplied in place of the first two.
+  // Optional, with `gate_bits` and a stride of 1: fp32 [2, C] gains the sums of the result and of
+  // its product with a map.
+  Tensor moments, weigher;
 };
 
 [[nodiscard]] Tensor tiled_input_gradient(const TiledBackward& layer);

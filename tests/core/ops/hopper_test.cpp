@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 #include <torch/autograd.h>
 
 #include <maskwright/core/ops/gpu_features.h>
@@ -108,11 +107,17 @@ TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
     if (c.stride == 2 && c.side == 1) continue;
     backward.gate = x;
     CHECK(distance(ops::tiled_input_gradient(backward), sum * (x > 0)) < tolerance);
-    if (c.inputs % 128 != 0) continue;
     const ops::TiledOutputs earlier = ops::tiled_forward(
         {.first = {x, {noise({c.inputs, c.inputs, 1, 1}, *gpu)}}, .rectify = true, .bits = true});
     backward.gate_bits = earlier.bits;
     CHECK(distance(ops::tiled_input_gradient(backward), sum * (earlier.y > 0)) < tolerance);
+    if (c.stride == 2) continue;
+    backward.weigher = x;
+    backward.moments = at::zeros({2, c.inputs}, *gpu);
+    const Tensor passed = exact(ops::tiled_input_gradient(backward));
+    CHECK(distance(passed, sum * (earlier.y > 0)) < tolerance);
+    CHECK(distance(backward.moments[0], passed.sum({0, 2, 3})) < 0.005);
+    CHECK(distance(backward.moments[1], (passed * x).sum({0, 2, 3})) < 0.005);
   }
 }
 
@@ -128,7 +133,6 @@ TEST_CASE("a weight gradient in 8 bits does not lose the small terms of a long s
   ops::add_weight_gradient(ops::tiled_forward({.first = {x, {weight}}, .fp8 = true}).rounded,
                            ops::round_gradient(gradient, {}, {}), {}, got);
   CAPTURE(mean);
-  fmt::print(stderr, "long sum {}\n", distance(got, weight_gradient(x, gradient)));
   CHECK(distance(got, weight_gradient(x, gradient)) < 0.07);
 }
 

@@ -125,6 +125,11 @@ __global__ void __cluster_dims__(Tiling::kBlocks, 1, 1) __launch_bounds__(kThrea
     convolve_tiles(const __grid_constant__ Maps maps, const __grid_constant__ TiledConvolution job,
                    const __grid_constant__ Layout layout) {
   Tiling tiling{{layout.stages, layout.barriers_at}, job, layout};
+  if (threadIdx.x == 32 * kMultiplyingWarps) {
+    prefetch(maps.pixels[0]);
+    prefetch(maps.weights[0]);
+    if (layout.copies_residual) prefetch(maps.residual);
+  }
   tiling.run([&] { copy(tiling, maps); }, [&] { compute(tiling); });
 }
 
@@ -157,7 +162,7 @@ Layout lay_out(const TiledConvolution& job, const Part& part) {
   layout.barriers_at = layout.follower_at + follower_bytes;
   layout.bias_at = layout.barriers_at + kBarrierBytes;
   layout.copies_residual = job.residual != nullptr && !job.spreads && !job.coarse_residual;
-  layout.copies_gate = job.gate != nullptr && !job.spreads;
+  layout.copies_gate = (job.gate != nullptr || job.weigher != nullptr) && !job.spreads;
   return layout;
 }
 
@@ -175,7 +180,8 @@ Maps describe(const TiledConvolution& job, const Layout& layout, int copied_outp
         weight_map(bytes, p.weight, p.side * p.side * p.inputs, job.outputs, copied_outputs);
   }
   if (layout.copies_residual) maps.residual = row_map(2, job.residual, layout.rows, job.outputs);
-  if (layout.copies_gate) maps.gate = row_map(2, job.gate, layout.rows, job.outputs);
+  if (layout.copies_gate)
+    maps.gate = row_map(2, job.gate != nullptr ? job.gate : job.weigher, layout.rows, job.outputs);
   return maps;
 }
 
@@ -203,7 +209,7 @@ double microseconds(const TiledConvolution& job, const Part& part) {
       (job.spreads ? 1 + job.first.side / 2 : job.first.side * job.first.side) * job.first.inputs +
       job.second.inputs;
   const int steps = depth * (job.operand == Operand::kBFloat16 ? 2 : 1) / kDepthBytes;
-  const double tile = steps * (0.14 + 0.002 * part.columns) + 0.01 * part.columns;
+  const double tile = steps * std::max(0.14 + 0.002 * part.columns, 0.3) + 0.01 * part.columns;
   return 3 + tile * divide_up(lay_out(job, part).tiles * part.blocks(), multiprocessors());
 }
 
@@ -219,7 +225,7 @@ std::array<Part, 2> plan(const TiledConvolution& job) {
     const int blocks = Part{wide}.blocks();
     const int clusters = multiprocessors() / blocks;
     const int in_full_waves = all.tiles / clusters * clusters / all.across * blocks * kTileRows;
-    for (int narrow = wide; narrow >= (job.spreads || job.whole ? wide : 64); narrow /= 2) {
+    for (int narrow = wide; narrow >= (job.spreads || job.crowded ? wide : 64); narrow /= 2) {
       const int cut = narrow == wide ? rows : std::min(in_full_waves, rows);
       const std::array<Part, 2> parts{{{wide, 0, cut}, {narrow, cut, rows}}};
       const double time = microseconds(job, parts[0]) + microseconds(job, parts[1]);

@@ -47,12 +47,14 @@ struct TiledConvolution {
   const void* gate = nullptr;       // Open where it is above 0,
   const void* gate_bits = nullptr;  // or where these `bits` of an earlier call are set.
   bool rectify = false;
-  void* output = nullptr;    // May be null with a follower.
-  void* bits = nullptr;      // Where the output is above 0, in the order of `SignBits`.
-  float* moments = nullptr;  // [2, outputs]: gains the sums of `first` and of its square.
+  void* output = nullptr;         // May be null with a follower.
+  void* bits = nullptr;           // Where the output is above 0, in the order of `SignBits`.
+  float* moments = nullptr;       // [2, outputs]: gains the sums of `first` and of its square.
+  const void* weigher = nullptr;  // If so, those of `output` and of its product with this map. Not
+                                  // with `gate` or `spreads`.
   Follower follower;
   bool backwards = false;  // Starts at the last pixels, which the cache may still hold.
-  bool whole = false;
+  bool crowded = false;    // Other kernels run beside it, and fill its last wave.
 };
 
 /// Scales a map and a weight by powers of two, and rounds them from bf16 to 8 bits. A scale suits

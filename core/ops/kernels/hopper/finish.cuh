@@ -112,7 +112,12 @@ struct Finish {
       const float factor = job.factors[0] * job.factors[1];
       each_lane<kSums>([&](int i) { sums[i] *= factor; });
     }
-    if (job.moments != nullptr) add_moments(sums);
+    if (job.moments != nullptr && job.weigher == nullptr) {
+      each_lane<kGroups>([&](int group) {
+        add_moments(sums, group,
+                    [&](int half, int lane) { return sums[sum_at(group, half, lane)]; });
+      });
+    }
     if (job.first.bias != nullptr)
       each_lane<kGroups>([&](int group) { add_bias(sums, group, column + group * kGroup); });
     const auto add = [](float& sum, float added) { sum += added; };
@@ -124,13 +129,18 @@ struct Finish {
                            job.coarse_residual ? coarse[1] : rows[1]};
       combine(sums, job.residual, from, add);
     }
-    if (layout.copies_gate) {
+    if (layout.copies_gate && job.gate != nullptr) {
       combine_copied(sums, pass);
     } else if (job.gate != nullptr) {
       combine(sums, job.gate, rows, pass);
     } else if (job.gate_bits != nullptr) {
       each_bit([&](int half, int word, int bit, int at) {
         if ((open[half][word] >> bit & 1) == 0) sums[at] = 0;
+      });
+    }
+    if (job.weigher != nullptr) {
+      each_copied(sums, [&](int group, const uint4(&values)[2]) {
+        add_moments(sums, group, [&](int half, int lane) { return lane_of(values[half], lane); });
       });
     }
     if (job.bits != nullptr) write_bits(sums);
@@ -179,13 +189,14 @@ struct Finish {
   }
 
   /// The eight threads of a column trade halves until each has the total of one lane.
-  __device__ void add_moments(const Sums& sums) {
-    each_lane<2 * kGroups>([&](int i) {
+  template <typename Factor>
+  __device__ void add_moments(const Sums& sums, int group, const Factor& factor) {
+    each_lane<2>([&](int i) {
       Lanes parts;
       each_lane([&](int lane) {
-        const float a = sums[sum_at(i / 2, 0, lane)];
-        const float b = sums[sum_at(i / 2, 1, lane)];
-        parts[lane] = i % 2 == 0 ? a + b : a * a + b * b;
+        const float a = sums[sum_at(group, 0, lane)];
+        const float b = sums[sum_at(group, 1, lane)];
+        parts[lane] = i == 0 ? a + b : a * factor(0, lane) + b * factor(1, lane);
       });
       const auto trade = [&]<int kKept>() {
         const bool upper = (threadIdx.x & 4 * kKept) != 0;
@@ -198,7 +209,7 @@ struct Finish {
       trade.template operator()<4>();
       trade.template operator()<2>();
       trade.template operator()<1>();
-      moments[i % 2][i / 2] += parts[0];
+      moments[i][group] += parts[0];
     });
   }
 
@@ -212,21 +223,31 @@ struct Finish {
   /// Calls `change(sum, value)` with what the ring brings for each sum.
   template <typename Change>
   __device__ void combine_copied(Sums& sums, const Change& change) {
+    each_copied(sums, [&](int group, const uint4(&values)[2]) {
+      each_lane<2 * kLanes>(
+          [&](int i) { change(sums[sum_at(group, i % 2, i / 2)], lane_of(values[i % 2], i / 2)); });
+    });
+  }
+
+  /// Calls `visit(group, values of both rows)`.
+  template <typename Visit>
+  __device__ void each_copied(Sums& sums, const Visit& visit) {
     constexpr int kGroupsAStage = Tiling::kBoxes * kBoxColumns / kGroup;
     each_lane<kGroups / kGroupsAStage>([&](int part) {
       wait_for(tiling.filled(tiling.stage), tiling.phase);
-      each_lane<2 * kGroupsAStage>([&](int i) {
-        const int group = i / 2;
-        const int row = own_row(i % 2);
-        const int chunk = (group % 2 * 4 + threadIdx.x % 4) ^ row % 8;
-        const uint4 values =
-            read_shared(tiling.current() + group / 2 * kBoxBytes + row * kDepthBytes + 16 * chunk);
-        each_lane([&](int lane) {
-          change(sums[sum_at(part * kGroupsAStage + group, i % 2, lane)], lane_of(values, lane));
+      each_lane<kGroupsAStage>([&](int group) {
+        uint4 values[2];
+        each_lane<2>([&](int half) {
+          const int row = own_row(half);
+          const int chunk = (group % 2 * 4 + threadIdx.x % 4) ^ row % 8;
+          values[half] = read_shared(tiling.current() + group / 2 * kBoxBytes + row * kDepthBytes +
+                                     16 * chunk);
         });
+        visit(part * kGroupsAStage + group, values);
       });
       // Without this the copy engine may overwrite the stage before the reads above are done.
       pin(sums);
+      pin(moments[1]);
       fence_shared();
       __syncwarp();
       tiling.release(tiling.stage);

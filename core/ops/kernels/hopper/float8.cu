@@ -34,12 +34,9 @@ __global__ void __launch_bounds__(kThreads) sample(const __grid_constant__ ToFlo
   if (threadIdx.x == 0) job.scratch[blockIdx.y * kThreads + blockIdx.x] = largest;
 }
 
-__device__ uint32_t four_bytes(float a, float b, float c, float d, bool wide) {
-  const auto two = [&](float first, float second) -> uint32_t {
-    return wide ? __nv_cvt_float2_to_fp8x2({first, second}, __NV_SATFINITE, __NV_E5M2)
-                : __nv_cvt_float2_to_fp8x2({first, second}, __NV_SATFINITE, __NV_E4M3);
-  };
-  return two(a, b) | two(c, d) << 16;
+__device__ uint32_t two_bytes(float first, float second, bool wide) {
+  return wide ? __nv_cvt_float2_to_fp8x2({first, second}, __NV_SATFINITE, __NV_E5M2)
+              : __nv_cvt_float2_to_fp8x2({first, second}, __NV_SATFINITE, __NV_E4M3);
 }
 
 /// A block takes kPixels by kChannels at a time, and a thread 16 pixels of 8 channels.
@@ -56,30 +53,35 @@ __device__ void round_with_columns(const ToFloat8& job, float scale) {
   for (int tile = blockIdx.x / across; tile < tiles; tile += gridDim.x / across) {
     const int group = (tiles - 1 - tile) * (Layout::kPixels / 16) + threadIdx.x / 32;
     Pack<uint32_t, 4> columns[kLanes];
-    const auto offset = [&](int place) {
-      return int64_t{16 * group + Layout::pixel_at(place)} * job.channels + channel;
-    };
-    Pack<__nv_bfloat16, kLanes> stored[16] = {};
-    each_lane<16>([&](int place) {
-      if (offset(place) < part.count)
-        stored[place] =
-            static_cast<const Pack<__nv_bfloat16, kLanes>*>(part.values)[offset(place) / kLanes];
-    });
-    each_lane<4>([&](int word) {
-      Lanes v[4];
-      each_lane<4>([&](int i) {
-        each_lane([&](int c) {
-          const float value = stored[4 * word + i][c];
-          sums[c] += value;
-          v[i][c] = scale * value;
-        });
-        if (offset(4 * word + i) >= part.count) return;
-        static_cast<uint2*>(part.rounded)[offset(4 * word + i) / kLanes] = {
-            four_bytes(v[i][0], v[i][1], v[i][2], v[i][3], true),
-            four_bytes(v[i][4], v[i][5], v[i][6], v[i][7], true)};
+    const int64_t start = (int64_t{16} * group * job.channels + channel) / kLanes;
+    const int step = job.channels / kLanes;
+    const int left = pixels - 16 * group;
+    const uint4* from = static_cast<const uint4*>(part.values) + start;
+    uint2* to = static_cast<uint2*>(part.rounded) + start;
+    each_lane<2>([&](int half) {
+      uint4 stored[8];
+      each_lane<8>([&](int i) {
+        const int pixel = Layout::pixel_at(8 * half + i);
+        stored[i] = pixel < left ? from[pixel * step] : uint4{};
       });
-      each_lane(
-          [&](int c) { columns[c][word] = four_bytes(v[0][c], v[1][c], v[2][c], v[3][c], true); });
+      each_lane<2>([&](int word) {
+        uint32_t pairs[4][kLanes / 2];  // Of channels, for four pixels.
+        each_lane<4>([&](int i) {
+          const auto values = load<__nv_bfloat16>(&stored[4 * word + i], 0);
+          each_lane([&](int c) { sums[c] += values[c]; });
+          uint32_t* own = pairs[i];
+          each_lane<kLanes / 2>([&](int k) {
+            own[k] = two_bytes(scale * values[2 * k], scale * values[2 * k + 1], true);
+          });
+          const int pixel = Layout::pixel_at(8 * half + 4 * word + i);
+          if (pixel < left) to[pixel * step] = {own[0] | own[1] << 16, own[2] | own[3] << 16};
+        });
+        each_lane([&](int c) {
+          columns[c][2 * half + word] =
+              __byte_perm(pairs[0][c / 2] | pairs[1][c / 2] << 16,
+                          pairs[2][c / 2] | pairs[3][c / 2] << 16, c % 2 == 0 ? 0x6420 : 0x7531);
+        });
+      });
     });
     const int64_t first =
         (int64_t{slice} * tiles * (Layout::kPixels / 16) + group) * Layout::kChannels;
@@ -116,8 +118,8 @@ __global__ void __launch_bounds__(kThreads, kColumns ? 2 : 8)
     const auto v = load<__nv_bfloat16, kValuesAnItem>(part.values, i * kValuesAnItem);
     Pack<uint32_t, kValuesAnItem / 4> words;
     each_lane<kValuesAnItem / 4>([&](int k) {
-      words[k] = four_bytes(v[4 * k] * scale, v[4 * k + 1] * scale, v[4 * k + 2] * scale,
-                            v[4 * k + 3] * scale, wide);
+      words[k] = two_bytes(v[4 * k] * scale, v[4 * k + 1] * scale, wide) |
+                 two_bytes(v[4 * k + 2] * scale, v[4 * k + 3] * scale, wide) << 16;
     });
     static_cast<decltype(words)*>(part.rounded)[i] = words;
   }

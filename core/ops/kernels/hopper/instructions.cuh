@@ -69,6 +69,10 @@ __device__ inline uint4 read_shared(uint32_t address) {
   return all;
 }
 
+__device__ inline void prefetch(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
 __device__ inline void copy_rows(uint32_t to, const CUtensorMap& map, uint32_t barrier, int column,
                                  int row) {
   asm volatile(
