@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 
 #include <maskwright/losses/detection.h>
+#include <maskwright/losses/fused.h>
 
 namespace maskwright {
 namespace {
@@ -89,6 +90,11 @@ ops::Samples match_rois(const Tensor& boxes, const ops::Objects& objects, const 
 
 Tensors rpn_losses(const Tensor& logits, const Tensor& deltas, const ops::Samples& anchors,
                    const RpnSpec& spec) {
+  if (fused::takes(logits)) {
+    const auto [objectness, box] =
+        fused::anchor_losses(logits, deltas, anchors, spec.smooth_l1_beta, spec.box_loss_weight);
+    return {{"rpn_objectness", objectness}, {"rpn_box", box}};
+  }
   const Tensor valid = anchors.labels >= 0;
   const Tensor positive = anchors.labels > 0;
   const Tensor share = share_of(valid);
@@ -102,6 +108,11 @@ Tensors rpn_losses(const Tensor& logits, const Tensor& deltas, const ops::Sample
 
 Tensors box_losses(const Tensor& logits, const Tensor& deltas, const ops::Samples& rois,
                    const BoxHeadSpec& spec) {
+  if (fused::takes(deltas) && spec.loss != BoxLoss::kGiou) {
+    const auto [label, box] =
+        fused::box_losses(logits, deltas, rois, spec.smooth_l1_beta, spec.box_loss_weight);
+    return {{"class", label}, {"box", box}};
+  }
   const Tensor labels = rois.labels.view({-1, 1});
   const Tensor valid = labels >= 0;
   const Tensor classes = labels.clamp_min(0);
@@ -121,6 +132,8 @@ Tensors box_losses(const Tensor& logits, const Tensor& deltas, const ops::Sample
 }
 
 Tensor binary_loss(const Tensor& logits, const Tensor& targets, const Tensor& valid) {
+  if (fused::takes(logits) && !targets.requires_grad())
+    return fused::binary_loss(logits, targets, valid);
   const Tensor errors =
       at::binary_cross_entropy_with_logits(logits, targets, {}, {}, at::Reduction::None);
   return sum_where(valid.flatten(), errors.reshape({valid.numel(), -1}).mean(1)) * share_of(valid);

@@ -24,8 +24,9 @@ using Backward =
 /// changes nothing, so the node skips the work only if this very tensor reaches it.
 struct Gate {
   bool rectified = false;
-  Tensor bits;     // The output's `SignBits`; may be undefined.
-  Tensor passed;   // The reader's gradient, which nothing else holds.
+  Tensor bits;              // The output's `SignBits`; may be undefined.
+  Tensor rounded, factors;  // The output in 8 bits, until a reader takes it; may be undefined.
+  Tensor passed;            // The reader's gradient, which nothing else holds.
   Tensor weigher;  // A map by which the node would like the gradient summed; may be undefined.
   Tensor moments;  // If so, perhaps fp32 [2, C]: the sums of `passed` and of its product with that.
 

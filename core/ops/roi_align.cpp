@@ -43,12 +43,19 @@ Tensor pool_forward(const TensorVector& maps, const Windows& windows) {
       {windows.kept.value_or(windows.levels.numel()), channels, windows.size, windows.size},
       maps[0]);
   const int64_t bins = int64_t{windows.size} * windows.size;
-  const auto run = [&]<int N>() {
-    launch(pooled.device(), kernels::PoolWindows<N>{
-                                windows.levels.numel() * bins * channels / N, element_of(pooled),
-                                pyramid_of(maps), set_of(windows, pooled), pooled.size(0) * bins});
+  const auto run = [&]<int N, int kParts>() {
+    if (channels % (int64_t{N} * kParts) != 0) return false;
+    launch(pooled.device(),
+           kernels::PoolWindows<N, kParts>{windows.levels.numel() * bins * channels / N / kParts,
+                                           element_of(pooled), pyramid_of(maps),
+                                           set_of(windows, pooled), pooled.size(0) * bins});
+    return true;
   };
-  channels % kernels::kLanes == 0 ? run.operator()<kernels::kLanes>() : run.operator()<1>();
+  constexpr int kLanes = kernels::kLanes;
+  if (pooled.is_cpu() ? run.operator()<8 * kLanes, 1>()
+                      : !experiment(8192) && run.operator()<kLanes, 2>())
+    return pooled;
+  if (!run.operator()<kLanes, 1>()) run.operator()<1, 1>();
   return pooled;
 }
 

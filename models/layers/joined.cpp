@@ -30,10 +30,17 @@ Tensor forward_and_pool(Conv& stem, const Tensor& x) {
   return pooled.defined() ? pooled : blocks::max_pool(stem.forward(x), 3, 2, 1);
 }
 
-Tensor forward_on_coarser(Conv& conv, const Tensor& x, const Tensor& coarser) {
+Tensor forward_on_coarser(Conv& conv, const Tensor& x, const Tensor& coarser, const Conv* reader,
+                          bool sole_reader) {
   const auto op = as_op(conv);
-  return op ? ops::convolve_joined(x, *op, {.residual = coarser, .coarse_residual = true}).y
-            : conv.forward(x, blocks::upsample(coarser, 2));
+  if (!op) return conv.forward(x, blocks::upsample(coarser, 2));
+  const auto next = reader != nullptr ? as_op(*reader) : std::nullopt;
+  return ops::convolve_joined(x, *op,
+                              {.residual = coarser,
+                               .coarse_residual = true,
+                               .follower = next ? &*next : nullptr,
+                               .keeps_output = !sole_reader})
+      .y;
 }
 
 BlockOutputs end_block(Conv& last, const Tensor& x, Tensor& input, Conv* shortcut,

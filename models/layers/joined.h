@@ -14,8 +14,10 @@ namespace maskwright {
 /// `stem.forward(x)` through a max pool of side 3, stride 2 and padding 1.
 [[nodiscard]] Tensor forward_and_pool(Conv& stem, const Tensor& x);
 
-/// `conv.forward(x, coarser upsampled to twice its size)`.
-[[nodiscard]] Tensor forward_on_coarser(Conv& conv, const Tensor& x, const Tensor& coarser);
+/// `conv.forward(x, coarser upsampled to twice its size)`. reader: a 3 x 3 layer that reads the
+/// result, or null. With `sole_reader`, nothing else may.
+[[nodiscard]] Tensor forward_on_coarser(Conv& conv, const Tensor& x, const Tensor& coarser,
+                                        const Conv* reader, bool sole_reader);
 
 struct BlockOutputs {
   Tensor y;

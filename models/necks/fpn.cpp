@@ -69,13 +69,14 @@ class Fpn : public Neck {
                       (map.size(2) == 2 * merged.size(2) && map.size(3) == 2 * merged.size(3)),
                   "Mask R-CNN takes images whose sides are multiples of 32");
       Conv& lateral = *laterals_.at(level);
-      merged = merged.defined() ? forward_on_coarser(lateral, map, merged) : lateral.forward(map);
-      if (level > spec_.max_level) continue;
-      Conv& output = *outputs_.at(level);
-      levels[level - spec_.min_level] = !in_turn ? merged
-                                        : level > spec_.min_level
-                                            ? output.forward_beside_shortcut(merged)
-                                            : output.forward(merged);
+      Conv* output = level <= spec_.max_level ? outputs_.at(level).get() : nullptr;
+      const bool finest = level == spec_.min_level;
+      merged = merged.defined() ? forward_on_coarser(lateral, map, merged, output, finest)
+                                : lateral.forward(map);
+      if (output == nullptr) continue;
+      Tensor& made = levels[level - spec_.min_level] = merged;
+      if (in_turn)
+        made = finest ? output->forward(merged) : output->forward_beside_shortcut(merged);
     }
     if (!in_turn) {
       const std::vector<Tensor> inputs = levels;

@@ -177,16 +177,19 @@ TrainStep mask_rcnn_pass(MaskRcnn& model, const Tensors& batch, MaskRcnn* teache
   // The RPN's loss touches a few hundred anchors. Where it can, the head runs on all of them for
   // the proposals alone, and once more on just those for the loss.
   const bool sparse = execution().fused && model.rpn->is_local();
+  const Rpn::Outputs dense = [&] {
+    const at::AutoGradMode gradient(at::GradMode::is_enabled() && !sparse);
+    return model.rpn->forward(step.features);
+  }();
   ops::Samples chosen;
-  Rpn::Outputs dense;
+  ops::Samples samples;
   ops::side_by_side(
       images.device(), [&] { chosen = sample_anchors(anchors.boxes, objects, spec.rpn); },
       [&] {
-        const at::AutoGradMode gradient(at::GradMode::is_enabled() && !sparse);
-        dense = model.rpn->forward(step.features);
+        const Tensor proposals =
+            model.rpn->propose(anchors, dense, images.size(1), images.size(2)).boxes;
+        samples = sample_rois(proposals, objects, spec, model.delta_weights());
       });
-  const Tensor proposals = model.rpn->propose(anchors, dense, images.size(1), images.size(2)).boxes;
-  ops::Samples samples = sample_rois(proposals, objects, spec, model.delta_weights());
 
   Stage stage(model, step, pixels, teacher);
   for (const auto& [name, head] : model.heads) {

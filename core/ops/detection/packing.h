@@ -14,9 +14,10 @@ struct Packing {
   Tensor choice;  // int32: the first case that has room for them, for `run_one_of`.
   int64_t rows_a_case = 0;
 
-  [[nodiscard]] int cases() const { return static_cast<int>((rows.numel() - 1) / rows_a_case + 1); }
+  /// The first is half as large as the second.
+  [[nodiscard]] int cases() const { return static_cast<int>((rows.numel() - 1) / rows_a_case + 2); }
   [[nodiscard]] int64_t rows_of(int index) const {
-    return std::min(rows.numel(), (index + 1) * rows_a_case);
+    return std::min(rows.numel(), index == 0 ? (rows_a_case + 1) / 2 : index * rows_a_case);
   }
 
   /// [N, R, ...] as [1, rows of that case, ...].

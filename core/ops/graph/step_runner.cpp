@@ -52,7 +52,8 @@ class GpuRunner {
       : device_(device),
         capture_(capture && allocator_has_pools()),
         work_(std::move(work)),
-        upload_stream_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device.index())) {}
+        upload_stream_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device.index())),
+        download_stream_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device.index())) {}
 
   GpuRunner(const GpuRunner&) = delete;
   GpuRunner& operator=(const GpuRunner&) = delete;
@@ -67,15 +68,24 @@ class GpuRunner {
     wait_until(kCallsInFlight);
     const auto call = std::make_shared<Call>();
     call->inputs = inputs;
-    upload(*call).block(stream);
-
-    const Tensors outputs = work_on(signature(inputs, variant), call->uploaded);
-
-    for (const auto& [name, tensor] : outputs) {
+    // An idle GPU has nothing to do while the copies run, so they go the shortest way.
+    const std::string key = signature(inputs, variant);
+    const bool idle = (in_flight_.empty() || in_flight_.back()->done.query()) &&
+                      graphs_.contains(key) && is_graphed();
+    if (!idle) upload(*call).block(stream);
+    call->results = idle ? replay(key, to_tensors(inputs)) : work_on(key, call->uploaded);
+    if (!idle) {  // The next replay would overwrite them.
+      for (auto& [name, tensor] : call->results) tensor = tensor.detach().clone();
+      Event copied;
+      copied.record(stream);
+      copied.block(download_stream_);
+    }
+    const c10::cuda::CUDAStreamGuard download(idle ? stream : download_stream_);
+    for (const auto& [name, tensor] : call->results) {
       const Array& array = call->outputs[name] = empty_array_like(tensor, host_allocator(device_));
       to_tensor(array).copy_(tensor.detach(), /*non_blocking=*/true);
     }
-    call->done.record(stream);
+    call->done.record();
     in_flight_.push_back(call);
     return std::async(std::launch::deferred, [call] {
       call->done.synchronize();
@@ -96,7 +106,7 @@ class GpuRunner {
   /// Holds on to what the GPU may still be reading or writing.
   struct Call {
     Arrays inputs;
-    Tensors uploaded;
+    Tensors uploaded, results;
     Arrays outputs;
     Event done;
   };
@@ -123,12 +133,16 @@ class GpuRunner {
       call.done.synchronize();
       call.inputs.clear();
       call.uploaded.clear();
+      call.results.clear();
     }
   }
 
+  [[nodiscard]] bool is_graphed() const {
+    return capture_ && c10::cuda::getCurrentCUDAStream() != c10::cuda::getDefaultCUDAStream();
+  }
+
   Tensors work_on(const std::string& key, const Tensors& inputs) {
-    const bool graphed =
-        capture_ && c10::cuda::getCurrentCUDAStream() != c10::cuda::getDefaultCUDAStream();
+    const bool graphed = is_graphed();
     // cuDNN and cuBLAS choose their kernels in a plain run, and keep them for that thread alone.
     const auto planner = planned_.find(key);
     const bool seen = planner != planned_.end();
@@ -161,7 +175,8 @@ class GpuRunner {
 
   Tensors replay(const std::string& key, const Tensors& inputs) {
     Graph& graph = *graphs_.at(key);
-    for (const auto& [name, tensor] : inputs) graph.inputs.at(name).copy_(tensor);
+    for (const auto& [name, tensor] : inputs)
+      graph.inputs.at(name).copy_(tensor, /*non_blocking=*/true);
     graph.graph.replay();
     return graph.outputs;
   }
@@ -219,7 +234,7 @@ class GpuRunner {
   at::Device device_;
   bool capture_;
   StepRunner::Work work_;
-  c10::cuda::CUDAStream upload_stream_;
+  c10::cuda::CUDAStream upload_stream_, download_stream_;
   bool choices_ = true;
   std::map<std::string, std::thread::id> planned_;
   std::map<std::string, std::unique_ptr<Graph>> graphs_;

@@ -2,6 +2,7 @@
 
 #include <maskwright/core/ops/kernels/batch_norm.h>
 #include <maskwright/core/ops/kernels/convolution.h>
+#include <maskwright/core/ops/kernels/losses.h>
 #include <maskwright/core/ops/kernels/mask_targets.h>
 #include <maskwright/core/ops/kernels/optimizer.h>
 #include <maskwright/core/ops/kernels/own_logits.h>
@@ -20,5 +21,7 @@
   X(SpaceToDepth) X(MaxPool) X(MaxPoolBackward) X(Upsample) X(SumSquares) X(PlanStep) \
   X(UpdateWeights) X(GuardStatistics) X(MirrorWeights) X(RoundToInt8) X(CoarsenGradient) \
   X(Several<FoldWeights>) X(Several<MirrorWeights>) X(Several<UnfoldGradient>) X(PackSlots) \
-  X(DropScores) X(SpreadPredictions) X(OwnLogits) X(OwnLogitsBackward)
+  X(DropScores) \
+  X(PoolWindowsTwice) X(PoolWindows<8 * kLanes>) X(AnchorLosses) X(BoxLosses) X(BinaryLosses) \
+  X(SpreadPredictions) X(OwnLogits) X(OwnLogitsBackward)
 // clang-format on

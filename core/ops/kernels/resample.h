@@ -33,7 +33,7 @@ struct NormalizePixels {
   int64_t count;  // Values / kLanes
   Element element;
   int channels;  // At most 3.
-  float mean[3], deviation[3];
+  float mean[3], factor[3];
   const uint8_t* pixels;
   void* output;
 
@@ -42,7 +42,7 @@ struct NormalizePixels {
     Lanes values = load<uint8_t>(pixels, int64_t{i} * kLanes);
     int c = i % channels * kLanes % channels;
     each_lane([&](int lane) {
-      values[lane] = (values[lane] - mean[c]) / deviation[c];
+      values[lane] = (values[lane] - mean[c]) * factor[c];
       c = c + 1 < channels ? c + 1 : 0;
     });
     store<T>(output, int64_t{i} * kLanes, values);

@@ -125,10 +125,10 @@ struct AnchorWindows {
   }
 };
 
-/// N is the number of channels for each item: kLanes, or 1 where those do not divide the channels.
-template <int N>
+/// An item takes N channels in each of kParts equal parts of them, which share the work on taps.
+template <int N, int kParts = 1>
 struct PoolWindows {
-  int64_t count;  // Windows * size * size * channels / N
+  int64_t count;  // Windows * size * size * channels / N / kParts
   Element element;
   Pyramid pyramid;
   WindowSet set;
@@ -137,23 +137,30 @@ struct PoolWindows {
   template <typename T>
   MASKWRIGHT_INLINE void item(int i) const {
     int index = i;
-    const int channel = peel(index, pyramid.channels / N) * N;
+    const int stride = pyramid.channels / kParts;
+    const int channel = peel(index, stride / N) * N;
     const int column = peel(index, set.size);
     const int row = peel(index, set.size);
     const int64_t bin = set.first_bin(index) + (row * set.size + column);
     if (bin >= bins) return;
-    Pack<float, N> sum{};
+    Pack<float, N> sums[kParts] = {};
     if (const int level = set.levels[index]; level >= 0) {
       const T* map = static_cast<const T*>(pyramid.maps[level]) +
                      pyramid.offset(level, index / set.per_image, 0, 0) + channel;
       each_tap(pyramid, set, index, row, column, [&](int offset, float weight) {
-        const auto values = load<T, N>(map, offset);
-        each_lane<N>([&](int lane) { sum[lane] += weight * values[lane]; });
+        each_lane<kParts>([&](int part) {
+          const auto values = load<T, N>(map + part * stride, offset);
+          each_lane<N>([&](int lane) { sums[part][lane] += weight * values[lane]; });
+        });
       });
     }
-    store<T>(set.pooled, bin * pyramid.channels + channel, sum);
+    each_lane<kParts>([&](int part) {
+      store<T>(set.pooled, bin * pyramid.channels + channel + part * stride, sums[part]);
+    });
   }
 };
+
+using PoolWindowsTwice = PoolWindows<kLanes, 2>;
 
 inline constexpr int kMaxWindowSets = 4;
 

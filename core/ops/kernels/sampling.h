@@ -167,7 +167,7 @@ struct PackSlots {
     slots[rows[i]] = i;
     if (i > 0) return;
     *used = all;
-    *choice = all > 0 ? (all - 1) / rows_a_case : 0;
+    *choice = all > (rows_a_case + 1) / 2 ? (all - 1) / rows_a_case + 1 : 0;
   }
 };
 

@@ -26,7 +26,8 @@ TiledForward job_for(const FusedLayer& fused, const ConvLayer& layer, const Tens
           .residual = residual,
           .rectify = layer.rectify,
           .fp8 = fused.fp8,
-          .bits = fused.wants_bits(residual)};
+          .bits = fused.wants_bits(residual),
+          .input = fused.take_rounded_input()};
 }
 
 }  // namespace
@@ -42,6 +43,8 @@ Tensor fused_convolve(const Tensor& input, const ConvLayer& layer, const Tensor&
   if (is_tiled(input, layer) && !library) {
     TiledForward job = job_for(fused, layer, added);
     job.moments = savings.moments != nullptr;
+    // Such a layer is the neck's last, and the RPN reads it.
+    job.rounds = job.fp8 && !job.moments && trains(layer.weights) && suits_rounding(input, layer);
     made = tiled_forward(job);
     if (job.moments) *savings.moments = made.moments;
   } else {
@@ -94,6 +97,12 @@ JoinedOutputs convolve_joined(const Tensor& x, const ConvLayer& layer, Neighbour
     job.follower = cast_weights(*next, x, false);
     job.rectify_follower = next->rectify;
     job.keeps_output = around.keeps_output || trains(next->weights);
+  }
+  if (next != nullptr && execution().fp8 && trains(layer.weights) && suits_rounding(x, layer)) {
+    const Tensor like_y = at::empty_strided({x.size(0), weight.size(0), x.size(2), x.size(3)},
+                                            {0, 0, 0, 0}, x.options());
+    job.rounds = suits_fp8(like_y, *next);
+    job.keeps_output = around.keeps_output || !job.rounds;
   }
   const TiledOutputs made = tiled_forward(job);
   if (!follows) return {fused.attach({made, added, around.coarse_residual})};

@@ -19,7 +19,7 @@ struct Neighbours {
 };
 
 struct JoinedOutputs {
-  Tensor y;         // Defined unless `followed` is, and it need not be kept.
+  Tensor y;  // If it need not be kept: undefined beside `followed`, or fit for the follower alone.
   Tensor followed;  // Undefined unless the same kernel could make it.
 };
 

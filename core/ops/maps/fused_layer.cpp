@@ -171,6 +171,12 @@ FusedLayer::FusedLayer(const Tensor& input, ConvLayer layer, const Tensor& unrou
   cast = cast_weights(layer_, x, tiled_gradient_);
 }
 
+Float8 FusedLayer::take_rounded_input() const {
+  const std::shared_ptr<Gate> gate = fp8 ? gate_of(x) : nullptr;
+  if (!gate) return {};
+  return {.map = std::exchange(gate->rounded, {}), .factors = std::exchange(gate->factors, {})};
+}
+
 bool FusedLayer::wants_bits(const Tensor& residual) const {
   return layer_.rectify && execution().accumulate_in_place &&
          cast.weight.size(0) % kernels::SignBits::kChannels == 0 &&
@@ -197,6 +203,9 @@ Tensor FusedLayer::attach(const Output& output, Tensor* shared) const {
                      (tiled_gradient_ || (cast.weight.size(2) == 1 &&
                                           is_matrix_product(x, cast.weight, layer_.geometry)));
   if (layer_.rectify) backward.own_gates[0] = make_gate(true, output.made.bits);
+  if (const Float8& rounded = output.made.output; rounded.map.defined())
+    backward.own_gates[0] =
+        std::make_shared<Gate>(Gate{.rounded = rounded.map, .factors = rounded.factors});
   if (share) backward.own_gates[1] = make_gate(false);
   if (tiled_gradient_) backward.input_gate = gate_of(source_);
 

@@ -15,6 +15,9 @@ class FusedLayer {
   /// unrounded: as in `ConvSavings`.
   FusedLayer(const Tensor& input, ConvLayer layer, const Tensor& unrounded = {});
 
+  /// x in 8 bits, if this layer wants that and the one before has left it in its gate.
+  [[nodiscard]] Float8 take_rounded_input() const;
+
   /// Whether the output's `SignBits` would be of use.
   [[nodiscard]] bool wants_bits(const Tensor& residual) const;
 

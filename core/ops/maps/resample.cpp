@@ -50,7 +50,7 @@ Tensor normalize(const Tensor& images, std::span<const float> mean,
       pixels.numel() / kLanes,  element_of(output), extent(pixels, 3), {}, {},
       pointer<uint8_t>(pixels), pointer(output)};
   std::copy(mean.begin(), mean.end(), kernel.mean);
-  std::copy(deviation.begin(), deviation.end(), kernel.deviation);
+  std::ranges::transform(deviation, kernel.factor, [](float one) { return 1 / one; });
   launch(pixels.device(), kernel);
   return output.to(execution().dtype).permute({0, 3, 1, 2});
 }

@@ -14,6 +14,7 @@ using kernels::ToFloat8;
 
 constexpr int64_t kLeastPixels = 1024;  // Fewer leave the card idle, and cuDNN has smaller tiles.
 constexpr int64_t kLeastPixelsForFp8 = 16384;
+constexpr int64_t kLeastPixelsForRounding = 100000;
 constexpr int64_t kFp8Channels = Float8WeightGradient::kChannels;
 constexpr int64_t kFewPixels = 100000;  // Then starting cuDNN's kernel costs more than it saves.
 constexpr int64_t kWideTile = 128;
@@ -46,17 +47,26 @@ Tensor bytes_like(const Tensor& tensor) {
   return tensor.defined() ? at::empty_like(tensor, at::kByte) : Tensor();
 }
 
-Float8 to_float8(const Tensor& map, const Tensor& weight, Operand operand,
-                 const Tensor& columns = {}, const Tensor& sums = {}) {
-  Float8 made{bytes_like(map), bytes_like(weight),
-              at::empty({2 + 2 * ToFloat8::kScratch}, map.options().dtype(at::kFloat)), columns};
-  launch_on_gpu(map.device(), ToFloat8{{{map.numel(), operand, pointer(map), pointer(made.map)},
+Tensor float8_numbers(const Tensor& like) {
+  return at::empty({2 + 2 * ToFloat8::kScratch}, like.options().dtype(at::kFloat));
+}
+
+/// made: with its `columns` if they are wanted, and its map and factors if that is rounded already.
+Float8 to_float8(const Tensor& map, const Tensor& weight, Operand operand, Float8 made,
+                 const Tensor& sums = {}) {
+  const int64_t count = made.map.defined() ? 0 : map.numel();
+  if (count > 0) {
+    made.map = bytes_like(map);
+    made.factors = float8_numbers(map);
+  }
+  made.weight = bytes_like(weight);
+  launch_on_gpu(map.device(), ToFloat8{{{count, operand, pointer(map), pointer(made.map)},
                                         {weight.defined() ? weight.numel() : 0, Operand::kFloat8,
                                          pointer(weight), pointer(made.weight)}},
                                        pointer<float>(made.factors) + 2,
                                        pointer<float>(made.factors),
                                        extent(map, 1),
-                                       pointer(columns),
+                                       pointer(made.columns),
                                        pointer<float>(sums)});
   return made;
 }
@@ -100,6 +110,12 @@ bool suits_fp8(const Tensor& x, const ConvLayer& layer) {
          pixels_of(x) >= kLeastPixelsForFp8;
 }
 
+bool suits_rounding(const Tensor& x, const ConvLayer& layer) {
+  return !layer.rectify && layer.geometry.stride == 1 &&
+         layer.weights.weight.size(0) % kFp8Channels == 0 &&
+         pixels_of(x) >= kLeastPixelsForRounding && !experiment(4);
+}
+
 bool can_follow(int64_t outputs, const ConvLayer& next) {
   using Follower = TiledConvolution::Follower;
   const Tensor& weight = next.weights.weight;
@@ -139,7 +155,13 @@ TiledOutputs tiled_forward(const TiledForward& layer) {
   }
 
   TiledOutputs made;
-  if (layer.keeps_output) made.y = empty_map(sizes, x);
+  if (layer.keeps_output || !layer.follower.weight.defined()) made.y = empty_map(sizes, x);
+  if (layer.rounds) {
+    made.output = {.map = bytes_like(made.y), .factors = float8_numbers(x).zero_()};
+    job.rounded = pointer(made.output.map);
+    job.rounded_factor = pointer<float>(made.output.factors);
+    job.largest = job.rounded_factor + 2;
+  }
   if (layer.bits)
     made.bits = at::empty({kernels::SignBits::bytes(made.y.numel())}, x.options().dtype(at::kByte));
   if (layer.moments) made.moments = at::zeros({2, sizes[1]}, x.options().dtype(at::kFloat));
@@ -148,10 +170,10 @@ TiledOutputs tiled_forward(const TiledForward& layer) {
     job.follower = {extent(next.weight, 0), pointer(next.weight), pointer(next.bias),
                     layer.rectify_follower, pointer(made.followed)};
   }
-  job.output = pointer(made.y);
+  job.output = layer.keeps_output ? pointer(made.y) : nullptr;
   job.bits = pointer(made.bits);
   job.moments = pointer<float>(made.moments);
-  if (layer.fp8) made.rounded = to_float8(x, cast.weight, job.operand);
+  if (layer.fp8) made.rounded = to_float8(x, cast.weight, job.operand, layer.input);
   run(job, x, cast.weight, made.rounded);
   return made;
 }
@@ -185,7 +207,7 @@ Float8 round_gradient(const Tensor& gradient, const Tensor& mirrored, const Tens
   const int64_t tiles = (pixels_of(gradient) - 1) / Float8WeightGradient::kPixels + 1;
   const Tensor columns = at::empty({tiles * Float8WeightGradient::kPixels * gradient.size(1)},
                                    gradient.options().dtype(at::kByte));
-  return to_float8(gradient, mirrored, Operand::kWideFloat8, columns, sums);
+  return to_float8(gradient, mirrored, Operand::kWideFloat8, {.columns = columns}, sums);
 }
 
 void add_weight_gradient(const Float8& input, const Float8& gradient, const NormTensors& norm,

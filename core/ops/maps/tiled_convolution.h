@@ -13,8 +13,18 @@ namespace maskwright::ops {
 /// Whether a layer that it takes would gain from 8 bits.
 [[nodiscard]] bool suits_fp8(const Tensor& x, const ConvLayer& layer);
 
+/// Whether a layer had better round its output itself than leave that to its reader.
+[[nodiscard]] bool suits_rounding(const Tensor& x, const ConvLayer& layer);
+
 /// Whether it can go on with `next` after a layer of so many outputs.
 [[nodiscard]] bool can_follow(int64_t outputs, const ConvLayer& next);
+
+/// A map and a weight in 8 bits.
+struct Float8 {
+  Tensor map, weight;
+  Tensor factors;  // fp32: what undoes each one's scale.
+  Tensor columns;  // A gradient again, as `add_weight_gradient` reads it.
+};
 
 /// relu(first + second + residual), and `follower` of that. All but `first` is optional.
 struct TiledForward {
@@ -31,14 +41,9 @@ struct TiledForward {
   bool bits = false, moments = false;  // Whether to make them.
   CastWeights follower;
   bool rectify_follower = false;
-  bool keeps_output = true;
-};
-
-/// A map and a weight in 8 bits.
-struct Float8 {
-  Tensor map, weight;
-  Tensor factors;  // fp32: what undoes each one's scale.
-  Tensor columns;  // A gradient again, as `add_weight_gradient` reads it.
+  bool keeps_output = true;  // If not, `y` is undefined with a follower, and else left unwritten.
+  Float8 input;              // With `fp8`: the `output` of the layer that made x, if it has one.
+  bool rounds = false;       // Whether to make that. Only where `suits_rounding`.
 };
 
 struct TiledOutputs {
@@ -47,6 +52,7 @@ struct TiledOutputs {
   Tensor moments;  // fp32 [2, C]: the sums of the first product and of its square.
   Tensor followed;
   Float8 rounded;  // With `fp8`: the first product's.
+  Float8 output;
 };
 
 [[nodiscard]] TiledOutputs tiled_forward(const TiledForward& layer);

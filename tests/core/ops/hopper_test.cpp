@@ -84,6 +84,15 @@ TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
             tolerance);
     }
 
+    if (c.outputs % 256 == 0) {
+      const ops::Float8 small =
+          ops::tiled_forward(
+              {.first = job.first, .fp8 = c.fp8, .keeps_output = false, .rounds = true})
+              .output;
+      CHECK(distance(exact(small.map.view(at::kFloat8_e4m3fn)) * small.factors[0], biased) <
+            0.04 + tolerance);
+    }
+
     const Tensor back =
         at::conv_transpose2d(exact(y), exact(weight), {}, c.stride, c.side / 2, c.stride - 1);
     ops::TiledBackward backward{

@@ -136,6 +136,7 @@ __global__ void __cluster_dims__(Tiling::kBlocks, 1, 1) __launch_bounds__(kThrea
 /// Some rows, and the width of their tiles.
 struct Part {
   int columns, first_row, end_row;
+  int spacing = 1;
 
   [[nodiscard]] int blocks() const { return columns == 256 ? 2 : 1; }
 };
@@ -148,12 +149,13 @@ Layout lay_out(const TiledConvolution& job, const Part& part) {
   const int columns = part.columns;
   Layout layout{};
   layout.first_row = part.first_row;
+  layout.spacing = part.spacing;
   layout.height = job.spreads ? job.first.height : job.height;
   layout.width = job.spreads ? job.first.width : job.width;
   layout.rows = rows_of(job);
   layout.across = job.outputs / columns;
-  layout.tiles_a_phase =
-      layout.across * divide_up(part.end_row - part.first_row, kTileRows * part.blocks());
+  layout.tiles_a_phase = layout.across * divide_up(part.end_row - part.first_row,
+                                                   kTileRows * part.blocks() * part.spacing);
   layout.tiles = layout.tiles_a_phase * (job.spreads && job.first.side == 3 ? 4 : 1);
   const int stage_bytes = kBoxBytes + columns * kDepthBytes;
   const int follower_bytes = divide_up(job.follower.outputs, kGroup) * kFollowerGroupBytes;
@@ -202,6 +204,12 @@ void run(const TiledConvolution& job, const Part& part, Stream stream) {
   if (part.columns == 64) run<64, 1, kOperand>(job, layout, stream);
 }
 
+void run(const TiledConvolution& job, const Part& part, Stream stream) {
+  if (job.operand == Operand::kBFloat16) run<Operand::kBFloat16>(job, part, stream);
+  if (job.operand == Operand::kFloat8) run<Operand::kFloat8>(job, part, stream);
+  if (job.operand == Operand::kWideFloat8) run<Operand::kWideFloat8>(job, part, stream);
+}
+
 /// As measured on an H100. Narrow tiles wait for their operands.
 double microseconds(const TiledConvolution& job, const Part& part) {
   if (part.first_row == part.end_row) return 0;
@@ -241,13 +249,17 @@ std::array<Part, 2> plan(const TiledConvolution& job) {
 
 template <>
 void run_cuda(const TiledConvolution& job, Stream stream) {
+  if (job.rounded != nullptr) {
+    TiledConvolution sample = job;
+    sample.output = sample.rounded = nullptr;
+    Part some{256, 0, rows_of(job)};
+    some.spacing = divide_up(lay_out(job, some).tiles * some.blocks(), multiprocessors());
+    run(sample, some, stream);
+  }
   std::array<Part, 2> parts = plan(job);
   if (job.backwards) std::swap(parts[0], parts[1]);
   for (const Part& part : parts) {
-    if (part.first_row == part.end_row) continue;
-    if (job.operand == Operand::kBFloat16) run<Operand::kBFloat16>(job, part, stream);
-    if (job.operand == Operand::kFloat8) run<Operand::kFloat8>(job, part, stream);
-    if (job.operand == Operand::kWideFloat8) run<Operand::kWideFloat8>(job, part, stream);
+    if (part.first_row < part.end_row) run(job, part, stream);
   }
 }
 

@@ -52,6 +52,11 @@ struct TiledConvolution {
   float* moments = nullptr;       // [2, outputs]: gains the sums of `first` and of its square.
   const void* weigher = nullptr;  // If so, those of `output` and of its product with this map. Not
                                   // with `gate` or `spreads`.
+  // The output in E4M3, for a layer without ReLU and of a multiple of 256 outputs. Its scale comes
+  // from a first launch on an even sample of the pixels.
+  void* rounded = nullptr;
+  float* largest = nullptr;         // Of that sample; starts at 0.
+  float* rounded_factor = nullptr;  // What undoes the scale.
   Follower follower;
   bool backwards = false;  // Starts at the last pixels, which the cache may still hold.
   bool crowded = false;    // Other kernels run beside it, and fill its last wave.

@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include <maskwright/core/ops/kernels/convolution.h>
+#include <maskwright/core/ops/kernels/hopper/float8.cuh>
 #include <maskwright/core/ops/kernels/hopper/tiling.cuh>
 
 // What a thread does with its share of a tile's sums: eight outputs of each group, in two rows.
@@ -41,6 +42,21 @@ __device__ inline void load_constants(const TiledConvolution& job, const Layout&
   const auto put = [](uint32_t address, __nv_bfloat162 pair) {
     write_shared(address, *reinterpret_cast<const uint32_t*>(&pair));
   };
+  // For each group of outputs, four blocks of 32 swizzled rows.
+  const int pair = threadIdx.x % kPairs;
+  for (int row = threadIdx.x / kPairs; row < divide_up(follower.outputs, kGroup) * kGroup;
+       row += kLoaders / kPairs) {
+    const int output = reordered(row);
+    const uint32_t to = ring + layout.follower_at + row / kGroup * kFollowerGroupBytes +
+                        (pair / 32 * kGroup + row % kGroup) * kDepthBytes +
+                        16 * (pair % 32 / 4 ^ row % 8) + pair % 4 * 4;
+    if (output < follower.outputs) {
+      copy_word(to, static_cast<const uint32_t*>(follower.weight) + output * kPairs +
+                        reordered(2 * pair) / 2);
+    } else {
+      write_shared(to, 0);
+    }
+  }
   if (job.first.bias != nullptr) {
     for (int i = threadIdx.x; i < job.outputs / 2; i += kLoaders)
       put(ring + layout.bias_at + 4 * i, pair_of(job.first.bias, i) + pair_of(job.second.bias, i));
@@ -48,24 +64,7 @@ __device__ inline void load_constants(const TiledConvolution& job, const Layout&
   if (threadIdx.x < follower.outputs / 2)
     put(ring + layout.bias_at + 2 * job.outputs + 4 * threadIdx.x,
         pair_of(follower.bias, threadIdx.x));
-  // For each group of outputs, four blocks of 32 swizzled rows.
-  for (int group = 0; group * kGroup < follower.outputs; ++group) {
-    Pack<__nv_bfloat162, kGroup * kPairs / kLoaders> pairs;
-    const int pair = threadIdx.x % kPairs;
-    const auto row_of = [](int i) { return 2 * i + static_cast<int>(threadIdx.x / kPairs); };
-    each_lane<kGroup / 2>([&](int i) {
-      const int output = group * kGroup + reordered(row_of(i));
-      pairs[i] = pair_of(output < follower.outputs ? follower.weight : nullptr,
-                         output * kPairs + reordered(2 * pair) / 2);
-    });
-    each_lane<kGroup / 2>([&](int i) {
-      const int row = row_of(i);
-      put(ring + layout.follower_at + group * kFollowerGroupBytes +
-              (pair / 32 * kGroup + row) * kDepthBytes + 16 * (pair % 32 / 4 ^ row % 8) +
-              pair % 4 * 4,
-          pairs[i]);
-    });
-  }
+  await_words();
   fence_shared();
   asm volatile("bar.sync 1, %0;" ::"n"(kLoaders) : "memory");
 }
@@ -144,6 +143,8 @@ struct Finish {
       });
     }
     if (job.bits != nullptr) write_bits(sums);
+    if (Tiling::kOperand != Operand::kWideFloat8 && job.largest != nullptr)
+      job.rounded != nullptr ? write_rounded(sums) : note_largest(sums);
 
     uint32_t pairs[kSums / 2];
     round(sums, job.rectify, pairs);
@@ -185,6 +186,29 @@ struct Finish {
     each_lane<2 * kWords>([&](int i) {
       if (rows[i % 2] >= 0)
         static_cast<Word*>(job.bits)[word_at(i % 2, i / 2)] = above[i % 2][i / 2];
+    });
+  }
+
+  __device__ void note_largest(const Sums& sums) const {
+    float largest = 0;
+    each_lane<kSums>([&](int i) { largest = fmaxf(largest, fabsf(sums[i])); });
+    const unsigned in_warp = __reduce_max_sync(kWholeWarp, __float_as_uint(largest));
+    if (threadIdx.x % 32 == 0) atomicMax(reinterpret_cast<unsigned*>(job.largest), in_warp);
+  }
+
+  __device__ void write_rounded(const Sums& sums) const {
+    const float scale = scale_for(*job.largest, false);
+    if (rows[0] == 0 && column == 0) *job.rounded_factor = 1 / scale;
+    each_lane<2 * kGroups>([&](int i) {
+      const int half = i / kGroups;
+      const auto two = [&](int lane) {
+        const float* pair = &sums[sum_at(i % kGroups, half, lane)];
+        return two_bytes(scale * pair[0], scale * pair[1], false);
+      };
+      if (rows[half] < 0) return;
+      static_cast<uint2*>(job.rounded)[(int64_t{rows[half]} * job.outputs + column) / kLanes +
+                                       i % kGroups * (kGroup / kLanes)] = {two(0) | two(2) << 16,
+                                                                           two(4) | two(6) << 16};
     });
   }
 

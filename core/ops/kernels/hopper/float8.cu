@@ -1,10 +1,10 @@
-#include <cuda_fp8.h>
-
-#include <maskwright/core/ops/kernels/cuda_support.cuh>
 #include <maskwright/core/ops/kernels/hopper/convolution.h>
+#include <maskwright/core/ops/kernels/hopper/float8.cuh>
 
 namespace maskwright::kernels {
 namespace {
+
+using namespace hopper;
 
 constexpr int kThreads = ToFloat8::kScratch;
 constexpr int kValuesAnItem = 16;
@@ -32,11 +32,6 @@ __global__ void __launch_bounds__(kThreads) sample(const __grid_constant__ ToFlo
   }
   largest = largest_in_block(largest);
   if (threadIdx.x == 0) job.scratch[blockIdx.y * kThreads + blockIdx.x] = largest;
-}
-
-__device__ uint32_t two_bytes(float first, float second, bool wide) {
-  return wide ? __nv_cvt_float2_to_fp8x2({first, second}, __NV_SATFINITE, __NV_E5M2)
-              : __nv_cvt_float2_to_fp8x2({first, second}, __NV_SATFINITE, __NV_E4M3);
 }
 
 /// A block takes kPixels by kChannels at a time, and a thread 16 pixels of 8 channels.
@@ -107,10 +102,8 @@ __global__ void __launch_bounds__(kThreads, kColumns ? 2 : 8)
   const int64_t items = part.count / kValuesAnItem;
   if (int64_t{blockIdx.x} * kThreads >= items) return;
   const bool wide = part.operand == Operand::kWideFloat8;
-  int exponent = 0;
-  frexpf(largest_in_block(job.scratch[blockIdx.y * kThreads + threadIdx.x]), &exponent);
-  // The sample ends below 64 of E4M3's 448, or 256 of E5M2's 57,344.
-  const float scale = ldexpf(1, min((wide ? 8 : 6) - exponent, 60));
+  const float scale =
+      scale_for(largest_in_block(job.scratch[blockIdx.y * kThreads + threadIdx.x]), wide);
   if (blockIdx.x == 0 && threadIdx.x == 0) job.factors[blockIdx.y] = 1 / scale;
   if (kColumns && blockIdx.y == 0) return round_with_columns(job, scale);
   for (int64_t i = items - 1 - (blockIdx.x * kThreads + threadIdx.x); i >= 0;

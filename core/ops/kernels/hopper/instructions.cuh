@@ -61,6 +61,11 @@ __device__ inline void write_shared(uint32_t address, uint32_t word) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(word) : "memory");
 }
 
+__device__ inline void copy_word(uint32_t to, const uint32_t* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+}
+__device__ inline void await_words() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 __device__ inline uint4 read_shared(uint32_t address) {
   uint4 all;
   asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"

@@ -17,6 +17,7 @@ struct Maps {
 struct Layout {
   int height, width, rows;  // Of the grid of pixels that tiles are cut from.
   int first_row;            // Of this launch.
+  int spacing;              // Of its tiles; above 1 for a sample.
   int across;               // Tiles of the same pixels.
   int tiles_a_phase, tiles;
   int stages;
@@ -49,7 +50,8 @@ struct Tiling : Ring<kColumns, kBlocks> {
     if (job.backwards) index = layout.tiles_a_phase - 1 - index;
     const int column = peel(index, layout.across) * kColumns;
     return {
-        layout.first_row + (index * kBlocks + static_cast<int>(blockIdx.x % kBlocks)) * kTileRows,
+        layout.first_row +
+            (index * layout.spacing * kBlocks + static_cast<int>(blockIdx.x % kBlocks)) * kTileRows,
         column, odd / 2, odd % 2};
   }
 

@@ -16,7 +16,7 @@ using Ring = hopper::Ring<Job::kChannels, 2>;
 constexpr int kStages = 4;
 constexpr int kColumnBytes = Job::kChannels * Job::kPixels;
 constexpr int kSharedBytes = kAlignment + kStages * (Ring::kStageBytes + 16);
-constexpr int kStepsAFlush = 64;  // In 8 bits the tensor cores keep only 14 bits of a sum.
+constexpr int kStepsAFlush = 32;  // In 8 bits the tensor cores keep only 14 bits of a sum.
 
 struct Share {
   int tap, first_input, slice;  // The slice is of the outputs.
