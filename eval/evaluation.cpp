@@ -70,13 +70,6 @@ void write_per_class(JsonWriter& json, const Evaluation& evaluation) {
 
 }  // namespace
 
-cv::Mat LabelledImage::labels() const {
-  cv::Mat image(size, CV_8UC1);
-  uint8_t* pixel = image.data;
-  for (size_t i = 0; i + 1 < runs.size(); i += 2) pixel = std::fill_n(pixel, runs[i + 1], runs[i]);
-  return image;
-}
-
 std::optional<double> Evaluation::figure(std::string_view name) const {
   const auto found = std::ranges::find(figures, name, &Figures::value_type::first);
   return found == figures.end() ? std::nullopt : std::optional(found->second);

@@ -1,6 +1,7 @@
 #include <opencv2/imgproc.hpp>
 
 #include <maskwright/core/random.h>
+#include <maskwright/data/masks/boundary.h>
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/tests/support/catch.h>
@@ -53,8 +54,27 @@ TEST_CASE("runs agree with their bitmaps") {
   }
 }
 
+TEST_CASE("a boundary is what erosion takes away") {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    Random random{seed};
+    const auto below = [&](int end) { return static_cast<int>(random.below(end)); };
+    const cv::Size size{1 + below(500), 1 + below(500)};
+    cv::Mat bitmap(size, CV_8UC1, cv::Scalar(below(2)));
+    for (int i = below(12); i > 0; --i) {
+      const cv::Point centre{below(size.width), below(size.height)};
+      cv::circle(bitmap, centre, below(i % 2 == 0 ? 8 : 150), below(2), cv::FILLED);
+    }
+    const int depth = std::max(1, cvRound(0.02 * std::hypot(size.height, size.width)));
+    cv::Mat inner;
+    cv::erode(bitmap, inner, cv::Mat(), {-1, -1}, depth, cv::BORDER_CONSTANT, 0);
+    REQUIRE(boundary_of(bitmap_to_rle(bitmap)) == bitmap_to_rle(bitmap - inner));
+  }
+  CHECK(boundary_of({5, 5, {0, 12, 0, 13}}) == boundary_of({5, 5, {0, 25}}));
+}
+
 TEST_CASE("text that is no compressed RLE adds no runs") {
-  for (const char* text : {"5 5", "5p", "o", "@", "oooooooooooo0", "\xff"}) {
+  for (const char* text : {"5 5", "5p", "o", "@", "oooooooooooo0", "\xff", "PPPPPPP0", "PPPPPP4",
+                           "P 0", "111N", "1111N"}) {
     std::vector<uint32_t> runs{7};
     CHECK_FALSE(decompress_runs(text, runs));
     CHECK(runs == std::vector<uint32_t>{7});

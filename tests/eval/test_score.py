@@ -174,6 +174,10 @@ def test_dense_scenes(score, limit):
     assert_same(figures, truth, results, max_detections=limit)
 
 
+def test_starts_without_opencv(run, bin_dir):
+    assert "opencv" not in run("ldd", bin_dir / "maskwright-score").stdout
+
+
 def test_boxes_alone(score):
     truth, results = make_job(1)
     boxes = without(results, "segmentation")
