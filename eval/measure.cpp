@@ -39,6 +39,20 @@ uint32_t append_overlaps(std::vector<Candidate>& candidates, std::vector<Overlap
   return start;
 }
 
+/// Those of the detection's image and class. Valid until this thread's next call.
+std::span<const uint32_t> objects_of_class(const Dataset& truth, const Detection& detection) {
+  thread_local std::vector<uint32_t> found;
+  const ImageRecord& image = truth.images[detection.image];
+  if (found.size() < image.object_count) found.resize(image.object_count);
+  uint32_t* next = found.data();
+  // Without a branch, since classes come in no order that a processor could foresee.
+  for (uint32_t i = image.first_object, end = i + image.object_count; i < end; ++i) {
+    *next = i;
+    next += truth.objects[i].category == detection.category ? 1 : 0;
+  }
+  return {found.data(), next};
+}
+
 }  // namespace
 
 uint8_t sizes_of(double area) {
@@ -77,7 +91,10 @@ double Measurer::mask_overlap(const MaskView& mask, const Extent& extent, uint32
   if (extent.end <= truth.extent.first || truth.extent.end <= extent.first) return 0;
   if (2 * truth.extent.area < extent.area) return 0;
   if (!crowd && 2 * extent.area < truth.extent.area) return 0;
-  const uint64_t shared = shared_area(mask.runs, truth.runs);
+  // With fewer shared pixels, the IoU is below a half.
+  const uint64_t needed = crowd ? extent.area / 2 : (extent.area + truth.extent.area) / 3;
+  const uint64_t shared =
+      shared_area(mask.runs, truth.runs, static_cast<int64_t>(extent.area - needed));
   if (shared == 0) return 0;
   const uint64_t either = extent.area + (crowd ? 0 : truth.extent.area - shared);
   return static_cast<double>(shared) / static_cast<double>(either);
@@ -101,10 +118,8 @@ void Measurer::add(const Detection& detection, const MaskView& mask, Measurement
   };
   std::optional<Rle> boundary;
   std::optional<Extent> extent;
-  const ImageRecord& image = truth_.images[detection.image];
-  for (uint32_t i = image.first_object; i < image.first_object + image.object_count; ++i) {
+  for (const uint32_t i : objects_of_class(truth_, detection)) {
     const Object& object = truth_.objects[i];
-    if (object.category != detection.category) continue;
     const double of_boxes = box_iou(detection.box, object.box, object.crowd);
     consider(of_boxes, i, Compared::kBoxes);
     if (!options_.masks || mask.runs.empty()) continue;
@@ -122,8 +137,9 @@ void Measurer::add(const Detection& detection, const MaskView& mask, Measurement
     }
     consider(iou, i, Compared::kBoundaries);
   }
-  into.detections.push_back({detection.score, detection.image, detection.category,
-                             append_overlaps(candidates, into.overlaps), sizes_of(detection.area)});
+  into.detections.emplace_back() = {detection.score, detection.image, detection.category,
+                                    append_overlaps(candidates, into.overlaps),
+                                    sizes_of(detection.area)};
 }
 
 void Measurer::add(const Detection& detection, Measurements& into) const {

@@ -1,24 +1,43 @@
 #include <maskwright/data/masks/overlap.h>
 
 namespace maskwright {
+namespace {
 
-uint64_t shared_area(Runs a, Runs b) {
-  if (a.size() < 2 || b.size() < 2) return 0;
-  uint64_t shared = 0;
-  size_t i = 1;  // The current run of each mask's object.
-  size_t j = 1;
-  int64_t start_a = a[0];
-  int64_t start_b = b[0];
+/// A mask's runs of object, one at a time. It has at least one.
+struct Walk {
+  Runs runs;
+  size_t index = 1;
+  int64_t start = runs[0];
+  int64_t end = start + runs[1];
+
+  /// False after the last.
+  bool next() {
+    if ((index += 2) >= runs.size()) return false;
+    start = end + runs[index - 1];
+    end = start + runs[index];
+    return true;
+  }
+};
+
+}  // namespace
+
+uint64_t shared_area(Runs first, Runs second, int64_t most_outside) {
+  if (first.size() < 2 || second.size() < 2) return 0;
+  Walk a{first};
+  Walk b{second};
+  while (b.end <= a.start) {
+    if (!b.next()) return 0;
+  }
+  int64_t shared = 0;
+  int64_t passed = 0;
   while (true) {
-    const int64_t end_a = start_a + a[i];
-    const int64_t end_b = start_b + b[j];
-    shared += std::max<int64_t>(0, std::min(end_a, end_b) - std::max(start_a, start_b));
-    if (end_a < end_b) {
-      if ((i += 2) >= a.size()) return shared;
-      start_a = end_a + a[i - 1];
-    } else {
-      if ((j += 2) >= b.size()) return shared;
-      start_b = end_b + b[j - 1];
+    shared += std::max<int64_t>(0, std::min(a.end, b.end) - std::max(a.start, b.start));
+    if (a.end < b.end) {
+      passed += a.end - a.start;
+      if (passed - shared > most_outside) return 0;
+      if (!a.next()) return shared;
+    } else if (!b.next()) {
+      return shared;
     }
   }
 }

@@ -21,8 +21,9 @@ namespace maskwright {
   return shared / (crowd ? found_area : found_area + truth_area - shared);
 }
 
-/// The number of pixels in both masks, which have one size.
-[[nodiscard]] uint64_t shared_area(Runs a, Runs b);
+/// The number of pixels in both masks, which have one size. May give up, with 0, if more than
+/// `most_outside` pixels of the first lie outside the second.
+[[nodiscard]] uint64_t shared_area(Runs first, Runs second, int64_t most_outside = INT64_MAX);
 
 [[nodiscard]] double mask_iou(Runs found, Runs truth, bool crowd = false);
 

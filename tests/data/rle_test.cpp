@@ -2,6 +2,7 @@
 
 #include <maskwright/core/random.h>
 #include <maskwright/data/masks/boundary.h>
+#include <maskwright/data/masks/overlap.h>
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/tests/support/catch.h>
@@ -45,6 +46,11 @@ TEST_CASE("runs agree with their bitmaps") {
     REQUIRE(merge(rle, bitmap_to_rle(b), MergeOp::kIntersection) == bitmap_to_rle(a & b));
     REQUIRE(merge(rle, bitmap_to_rle(b), MergeOp::kDifference) == bitmap_to_rle(a > b));
 
+    const uint64_t shared = cv::countNonZero(a & b);
+    const int outside = cv::countNonZero(a > b);
+    REQUIRE(shared_area(rle.counts, bitmap_to_rle(b).counts) == shared);
+    REQUIRE(shared_area(rle.counts, bitmap_to_rle(b).counts, outside) == shared);
+
     const cv::Rect window(size.width / 3, size.height / 2, (size.width + 1) / 2,
                           (size.height + 1) / 2);
     REQUIRE(same(rle_to_bitmap(rle, window), a(window)));
@@ -52,6 +58,13 @@ TEST_CASE("runs agree with their bitmaps") {
     a(window).copyTo(only_window(window));
     REQUIRE(bitmap_to_rle(a(window), window.tl(), size) == bitmap_to_rle(only_window));
   }
+}
+
+TEST_CASE("an overlap is given up once too much lies outside") {
+  const std::vector<uint32_t> first{0, 3, 2, 4, 1};
+  const std::vector<uint32_t> second{5, 5};
+  CHECK(shared_area(first, second, 3) == 4);
+  CHECK(shared_area(first, second, 2) == 0);
 }
 
 TEST_CASE("a boundary is what erosion takes away") {
