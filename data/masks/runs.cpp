@@ -1,7 +1,14 @@
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <limits>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 
 #include <maskwright/data/masks/rle.h>
 #include <maskwright/data/masks/run_writer.h>
@@ -15,6 +22,120 @@ constexpr int kFirstCharacter = '0';
 constexpr unsigned kMoreBit = 0x20;
 constexpr unsigned kSignBit = 0x10;
 constexpr unsigned kValueBits = 0x1f;
+constexpr int kMaxGroups = 7;
+constexpr int kBlock = 8;                           // The lanes of a vector.
+constexpr uint64_t kNoNumber = uint64_t{1} << 40U;  // Added to any count, it gives none.
+
+/// Reads a character or more. A negative number wraps around.
+inline uint64_t read_number(const char*& at, const char* end) {
+  const auto next_group = [&] { return static_cast<unsigned>(*at++ - kFirstCharacter); };
+  const auto with_sign = [](uint64_t group) { return (group ^ kSignBit) - kSignBit; };
+  unsigned group = next_group();
+  if (group < kMoreBit) [[likely]]
+    return with_sign(group);
+  uint64_t low = 0;
+  for (int read = 1; read < kMaxGroups && group < 2 * kMoreBit && at != end; ++read) {
+    low |= uint64_t{group & kValueBits} << (5 * (read - 1));
+    group = next_group();
+    if (group < kMoreBit) return low + (with_sign(group) << (5 * read));
+  }
+  return kNoNumber;
+}
+
+#ifdef __x86_64__
+/// For each set of lanes, as bits: their numbers in order, a byte each.
+constexpr auto kLanesOfBits = [] {
+  std::array<uint64_t, 1U << kBlock> lanes{};
+  for (unsigned bits = 1; bits < lanes.size(); ++bits) {
+    lanes[bits] = lanes[bits & (bits - 1)] << 8U | std::countr_zero(bits);
+  }
+  return lanes;
+}();
+
+[[gnu::target("avx2")]] unsigned signs_of(__m256i lanes) {
+  return _mm256_movemask_ps(_mm256_castsi256_ps(lanes));
+}
+
+/// For each window of four groups, the number that ends with its last.
+[[gnu::target("avx2")]] __m256i numbers_ending(__m256i windows) {
+  const __m256i pairs = _mm256_maddubs_epi16(
+      _mm256_and_si256(windows, _mm256_set1_epi8(kValueBits)), _mm256_set1_epi16(32 << 8 | 1));
+  const __m256i all = _mm256_madd_epi16(pairs, _mm256_set1_epi32(1024 << 16 | 1));
+  // Of the first three groups, drop those up to the last that ends a number. Each true is -1.
+  const __m256i ends = _mm256_andnot_si256(windows, _mm256_set1_epi32(kMoreBit * 0x010101));
+  __m256i dropped = _mm256_cmpgt_epi32(ends, _mm256_setzero_si256());
+  dropped = _mm256_add_epi32(dropped, _mm256_cmpgt_epi32(ends, _mm256_set1_epi32(0xff)));
+  dropped = _mm256_add_epi32(dropped, _mm256_cmpgt_epi32(ends, _mm256_set1_epi32(0xffff)));
+  const __m256i shifts = _mm256_madd_epi16(dropped, _mm256_set1_epi32(-5 & 0xffff));
+  return _mm256_srav_epi32(_mm256_slli_epi32(all, 12),
+                           _mm256_add_epi32(shifts, _mm256_set1_epi32(12)));
+}
+
+/// Reads eight characters at a time, with no branch on the length of a number. Stops before a
+/// fault, a number of over four groups, or the last few characters. Returns how many it has read.
+[[gnu::target("avx2")]] size_t read_short_numbers(const char*& text, const char* end,
+                                                  uint32_t* numbers) {
+  // Of sixteen groups, each of the last eight with the three before it.
+  const __m256i to_windows = _mm256_add_epi8(
+      _mm256_mullo_epi32(_mm256_setr_epi32(5, 6, 7, 8, 9, 10, 11, 12), _mm256_set1_epi8(1)),
+      _mm256_set1_epi32(0x03020100));
+  const __m256i more = _mm256_set1_epi8(kMoreBit);
+  const __m256i beyond_group = _mm256_set1_epi8(static_cast<char>(~(kMoreBit | kValueBits)));
+  const char* at = text;
+  size_t count = 0;
+  __m256i groups = _mm256_setzero_si256();
+  for (; end - at >= kBlock; at += kBlock) {
+    const __m256i characters = _mm256_broadcastq_epi64(_mm_loadu_si64(at));
+    groups = _mm256_unpackhi_epi64(groups,
+                                   _mm256_sub_epi8(characters, _mm256_set1_epi8(kFirstCharacter)));
+    const __m256i windows = _mm256_shuffle_epi8(groups, to_windows);
+    const __m256i too_long = _mm256_cmpeq_epi32(_mm256_and_si256(windows, more), more);
+    if (!_mm256_testz_si256(_mm256_or_si256(windows, too_long), beyond_group)) break;
+    const unsigned ends = 0xff ^ signs_of(_mm256_slli_epi32(windows, 2));
+    const __m256i lanes = _mm256_cvtepu8_epi32(_mm_loadu_si64(&kLanesOfBits[ends]));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(numbers + count),
+                        _mm256_permutevar8x32_epi32(numbers_ending(windows), lanes));
+    count += std::popcount(ends);
+  }
+  while (at != text && at[-1] >= kFirstCharacter + int{kMoreBit}) --at;
+  text = at;
+  return count;
+}
+
+/// Adds to each number all those an even distance before it. False if a sum is not from 0 to 2^31.
+/// Also writes up to seven lanes past the end.
+[[gnu::target("avx2")]] bool sum_every_other(uint32_t* numbers, size_t count) {
+  const __m256i zero = _mm256_setzero_si256();
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(numbers + count), zero);
+  __m256i before = zero;
+  __m256i all_bits = zero;
+  for (size_t i = 0; i < count; i += kBlock) {
+    auto* block = reinterpret_cast<__m256i*>(numbers + i);
+    __m256i sums = _mm256_loadu_si256(block);
+    sums = _mm256_add_epi32(sums, _mm256_slli_si256(sums, 8));
+    sums = _mm256_add_epi32(
+        sums, _mm256_blend_epi32(zero, _mm256_permute4x64_epi64(sums, 0b01010101), 0xf0));
+    const __m256i counts = _mm256_add_epi32(before, sums);
+    _mm256_storeu_si256(block, counts);
+    all_bits = _mm256_or_si256(all_bits, counts);
+    before = _mm256_add_epi32(before, _mm256_permute4x64_epi64(sums, 0xff));
+  }
+  return signs_of(all_bits) == 0;
+}
+
+/// Decodes from the second count on as far as AVX2 can, and returns how many counts that was.
+/// `counts` has room for one for each character, and for a block more.
+size_t read_many(const char*& at, const char* end, uint32_t* counts) {
+  if (!__builtin_cpu_supports("avx2")) return 0;
+  const char* stop = at;
+  const size_t count = read_short_numbers(stop, end, counts);
+  if (!sum_every_other(counts, count)) return 0;
+  at = stop;
+  return count;
+}
+#else
+size_t read_many(const char*&, const char*, uint32_t*) { return 0; }
+#endif
 
 }  // namespace
 
@@ -35,26 +156,26 @@ std::string compress_runs(Runs runs) {
 
 bool decompress_runs(std::string_view text, std::vector<uint32_t>& runs) {
   const size_t start = runs.size();
-  runs.resize(start + text.size());
-  uint32_t* counts = runs.data() + start;
-  size_t count = 0;
-  size_t at = 0;
-  bool valid = true;
-  while (valid && at < text.size()) {
-    uint64_t bits = 0;
-    unsigned shift = 0;
-    unsigned group = 0;
-    do {
-      group = static_cast<unsigned char>(text[at++]) - kFirstCharacter;
-      bits |= uint64_t{group & kValueBits} << shift;
-      shift += 5;
-    } while (group >> 5U == 1 && at < text.size() && shift < 35);
-    const auto value = static_cast<int64_t>(bits - (uint64_t{group & kSignBit} << (shift - 4))) +
-                       (count > 2 ? counts[count - 2] : 0);
-    valid = group < kMoreBit && value >= 0 && value <= std::numeric_limits<uint32_t>::max();
-    counts[count++] = static_cast<uint32_t>(value);
-  }
-  runs.resize(start + (valid ? count : 0));
+  runs.resize(start + text.size() + kBlock);
+  uint32_t* next = runs.data() + start;
+  const char* at = text.data();
+  const char* end = at + text.size();
+  uint64_t all_bits = 0;
+  const auto read_after = [&](uint64_t before) {
+    const uint64_t count = before + read_number(at, end);
+    all_bits |= count;
+    *next++ = static_cast<uint32_t>(count);
+    return count;
+  };
+  if (at != end) read_after(0);
+  const size_t many = read_many(at, end, next);
+  next += many;
+  // From the fourth on, each count is a difference from the last of its kind.
+  uint64_t same_kind = many < 2 ? 0 : next[-2];
+  uint64_t other_kind = many < 1 ? 0 : next[-1];
+  while (at != end) same_kind = std::exchange(other_kind, read_after(same_kind));
+  const bool valid = all_bits <= std::numeric_limits<uint32_t>::max();
+  runs.resize(valid ? next - runs.data() : start);
   return valid;
 }
 

@@ -94,6 +94,40 @@ TEST_CASE("text that is no compressed RLE adds no runs") {
   }
 }
 
+TEST_CASE("runs of every length survive compression, and a fault anywhere is found") {
+  for (uint64_t seed = 0; seed < 2000; ++seed) {
+    Random random{seed};
+    const uint64_t most_bits = 1 + random.below(32);
+    std::vector<uint32_t> counts(random.below(60));
+    for (uint32_t& count : counts) count = random.below(uint64_t{2} << random.below(most_bits));
+    std::string text = compress_runs(counts);
+    std::vector<uint32_t> back{7};
+    REQUIRE(decompress_runs(text, back));
+    REQUIRE(std::ranges::equal(Runs(back).subspan(1), counts));
+
+    if (text.empty()) continue;
+    text[random.below(text.size())] = "/p\x80\xff"[random.below(4)];
+    REQUIRE_FALSE(decompress_runs(text, back));
+    REQUIRE(back.size() == 1 + counts.size());
+  }
+}
+
+TEST_CASE("a count below zero or beyond 32 bits is found anywhere") {
+  std::vector<uint32_t> runs;
+  for (size_t at = 3; at < 40; ++at) {
+    std::string text(50, '0');
+    CHECK_FALSE(decompress_runs(text.replace(at, 3, "O01"), runs));
+  }
+  const auto rising = [](int steps) {
+    std::string text = "0";
+    for (int i = 0; i < steps; ++i) text += "ooo?0";  // The object's run grows by 2^19 - 1.
+    return text;
+  };
+  CHECK_FALSE(decompress_runs(rising(8193), runs));
+  REQUIRE(decompress_runs(rising(8192), runs));
+  CHECK(runs[runs.size() - 2] == UINT32_MAX - 8191);
+}
+
 TEST_CASE("the longest runs survive compression") {
   const std::vector<uint32_t> counts{0, 1U << 30U, 5, 1, 1U << 30U, 0};
   std::vector<uint32_t> back;
