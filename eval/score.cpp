@@ -18,7 +18,8 @@ namespace {
 constexpr int kSizes = 4;
 constexpr int kLanes = kSizes * kIouSteps;
 constexpr int kStep75 = 5;
-using Lanes = uint64_t;  // Bit size * kIouSteps + step.
+constexpr size_t kAhead = 32;  // Detections between fetching one and using it.
+using Lanes = uint64_t;        // Bit size * kIouSteps + step.
 
 constexpr auto kLanesOfSizes = [] {
   std::array<Lanes, 1U << kSizes> lanes{};
@@ -182,42 +183,97 @@ std::vector<uint32_t> places_by_id(const Dataset& truth, size_t images) {
   return places;
 }
 
-/// For each class, its detections in the order given; spread over a few lists for as many threads.
-using ByClass = std::vector<std::vector<std::vector<Ranked>>>;
+/// Where a detection lies among the parts.
+struct Address {
+  uint32_t part;
+  uint32_t index;
+};
 
-ByClass group_by_class(const Dataset& truth, size_t images,
-                       const std::vector<Measurements>& parts) {
-  const std::vector<uint32_t> places = places_by_id(truth, images);
+/// A class's detections in the order given; spread over a few lists for as many threads.
+using ClassLists = std::vector<std::vector<Address>>;
+
+std::vector<ClassLists> group_by_class(size_t classes, const std::vector<Measurements>& parts) {
   const size_t slices = available_cores();
-  ByClass groups(truth.classes.size(), std::vector<std::vector<Ranked>>(slices));
+  std::vector<ClassLists> groups(classes, ClassLists(slices));
   parallel_for(slices, [&](size_t slice) {
-    const std::span own(parts.data() + parts.size() * slice / slices,
-                        parts.data() + parts.size() * (slice + 1) / slices);
-    std::vector<size_t> counts(groups.size());
-    for (const Measurements& part : own) {
-      for (const Measurement& found : part.detections) ++counts[found.category];
+    const auto first = static_cast<uint32_t>(parts.size() * slice / slices);
+    const auto end = static_cast<uint32_t>(parts.size() * (slice + 1) / slices);
+    std::vector<size_t> counts(classes);
+    for (uint32_t part = first; part < end; ++part) {
+      for (const Measurement& found : parts[part].detections) ++counts[found.category];
     }
-    std::vector<std::vector<Ranked>> lists(groups.size());
-    for (size_t k = 0; k < lists.size(); ++k) lists[k].reserve(counts[k]);
-    for (const Measurements& part : own) {
-      for (const Measurement& found : part.detections) {
-        const Overlap* overlaps =
-            found.overlaps == kNoOverlaps ? nullptr : &part.overlaps[found.overlaps];
-        lists[found.category].push_back({found.score, overlaps, places[found.image], found.sizes});
-      }
+    std::vector<std::vector<Address>> lists(classes);
+    for (size_t k = 0; k < classes; ++k) lists[k].reserve(counts[k]);
+    for (uint32_t part = first; part < end; ++part) {
+      uint32_t index = 0;
+      for (const Measurement& found : parts[part].detections)
+        lists[found.category].push_back({part, index++});
     }
-    for (size_t k = 0; k < lists.size(); ++k) groups[k][slice] = std::move(lists[k]);
+    for (size_t k = 0; k < classes; ++k) groups[k][slice] = std::move(lists[k]);
   });
   return groups;
 }
 
-std::vector<Ranked> best_first(std::vector<std::vector<Ranked>> lists) {
+std::vector<Ranked> gather(const ClassLists& lists, const std::vector<Measurements>& parts,
+                           const std::vector<uint32_t>& places) {
+  size_t total = 0;
+  for (const std::vector<Address>& list : lists) total += list.size();
   std::vector<Ranked> all;
-  for (const std::vector<Ranked>& list : lists) all.insert(all.end(), list.begin(), list.end());
-  lists.clear();
-  std::ranges::stable_sort(all, [](const Ranked& a, const Ranked& b) {
+  all.reserve(total);
+  const auto at = [&](Address address) { return &parts[address.part].detections[address.index]; };
+  for (const std::vector<Address>& list : lists) {
+    for (size_t i = 0; i < list.size(); ++i) {
+      if (i + kAhead < list.size()) __builtin_prefetch(at(list[i + kAhead]));
+      const Measurement& found = *at(list[i]);
+      const Overlap* overlaps =
+          found.overlaps == kNoOverlaps ? nullptr : &parts[list[i].part].overlaps[found.overlaps];
+      all.push_back({found.score, overlaps, places[found.image], found.sizes});
+    }
+  }
+  return all;
+}
+
+constexpr int kDigitBits = 11;
+constexpr int kDigits = 3;
+
+/// The score's leading bits, as a number that never rises as the score does.
+uint64_t rough_rank(const Ranked& detection) {
+  const auto bits = std::bit_cast<uint64_t>(detection.score + 0.0);  // Adding turns -0 into 0.
+  return (detection.score < 0 ? bits : bits ^ (UINT64_MAX >> 1U)) >> (64 - kDigits * kDigitBits);
+}
+
+/// A radix sort by `rough_rank`.
+void sort_roughly(std::vector<Ranked>& detections) {
+  constexpr size_t kValues = 1U << kDigitBits;
+  const auto digit_of = [](const Ranked& detection, int digit) {
+    return (rough_rank(detection) >> (digit * kDigitBits)) % kValues;
+  };
+  std::array<std::array<uint32_t, kValues>, kDigits> next{};
+  for (const Ranked& detection : detections) {
+    for (int digit = 0; digit < kDigits; ++digit) ++next[digit][digit_of(detection, digit)];
+  }
+  std::vector<Ranked> sorted(detections.size());
+  for (int digit = 0; digit < kDigits; ++digit) {
+    std::exclusive_scan(next[digit].begin(), next[digit].end(), next[digit].begin(), 0U);
+    for (const Ranked& detection : detections)
+      sorted[next[digit][digit_of(detection, digit)]++] = detection;
+    detections.swap(sorted);
+  }
+}
+
+std::vector<Ranked> best_first(std::vector<Ranked> all) {
+  // That leaves only detections of almost one score to compare.
+  sort_roughly(all);
+  const auto better = [](const Ranked& a, const Ranked& b) {
     return a.score != b.score ? a.score > b.score : a.image < b.image;
-  });
+  };
+  for (auto start = all.begin(); start != all.end();) {
+    const uint64_t rank = rough_rank(*start);
+    const auto end = std::find_if(start + 1, all.end(),
+                                  [&](const Ranked& other) { return rough_rank(other) != rank; });
+    if (!std::is_sorted(start, end, better)) std::stable_sort(start, end, better);
+    start = end;
+  }
   return all;
 }
 
@@ -235,7 +291,8 @@ void average_classes(ApScores& scores) {
 
 CocoScores score(const Dataset& truth, size_t images, const std::vector<Measurements>& parts,
                  const ScoreOptions& options) {
-  ByClass groups = group_by_class(truth, images, parts);
+  const std::vector<uint32_t> places = places_by_id(truth, images);
+  const std::vector<ClassLists> groups = group_by_class(truth.classes.size(), parts);
   CocoScores scores;
   std::vector<std::pair<Targets, ApScores*>> kinds;
   kinds.emplace_back(Targets(truth, images, Compared::kBoxes), &scores.boxes);
@@ -248,12 +305,15 @@ CocoScores score(const Dataset& truth, size_t images, const std::vector<Measurem
   // Classes share no object, so their threads can share the targets.
   std::atomic<int64_t> left_out = 0;
   parallel_for(groups.size(), [&](size_t k) {
-    const std::vector<Ranked> detections = best_first(std::move(groups[k]));
+    const std::vector<Ranked> detections = best_first(gather(groups[k], parts, places));
     for (auto& [targets, result] : kinds) {
       ClassMatcher matcher(targets);
       std::vector<int> ranks(detections.empty() ? 0 : images);
       int64_t beyond = 0;
-      for (const Ranked& detection : detections) {
+      for (size_t i = 0; i < detections.size(); ++i) {
+        // In the order of scores, the overlaps lie all over memory.
+        if (i + kAhead < detections.size()) __builtin_prefetch(detections[i + kAhead].overlaps);
+        const Ranked& detection = detections[i];
         const int rank = ranks[detection.image]++;
         if (rank < options.max_detections) {
           matcher.add(detection, rank);

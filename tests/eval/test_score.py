@@ -174,6 +174,13 @@ def test_dense_scenes(score, limit):
     assert_same(figures, truth, results, max_detections=limit)
 
 
+def test_scores_of_any_sign_size_and_nearness(score):
+    truth, results = make_job(7, images=20)
+    scores = [0.0, -0.0, 5e-324, -1e300, 1e300, -2.5, -2.5 - 1e-12, 0.5, 0.5 + 1e-12, 0.500001, 37]
+    results = [{**one, "score": scores[i % len(scores)]} for i, one in enumerate(results)]
+    assert_same(score(truth, results), truth, results)
+
+
 def test_starts_without_opencv(run, bin_dir):
     assert "opencv" not in run("ldd", bin_dir / "maskwright-score").stdout
 
