@@ -16,7 +16,10 @@ namespace {
 
 template <typename T>
 std::vector<T> join(std::vector<std::vector<T>> parts) {
+  size_t total = 0;
+  for (const std::vector<T>& part : parts) total += part.size();
   std::vector<T> all;
+  all.reserve(total);
   for (std::vector<T>& part : parts) std::ranges::move(part, std::back_inserter(all));
   return all;
 }
@@ -78,7 +81,7 @@ IdIndex index_images(Dataset& dataset, const fs::path& images, Faults& faults) {
   const std::string folder_mark =
       "/" + (fs::current_path() / folder).lexically_normal().parent_path().filename().string() +
       "/";
-  IdIndex index;
+  IdIndex index(dataset.images.size());
   std::vector<ImageRecord> unique;
   unique.reserve(dataset.images.size());
   for (ImageRecord& image : dataset.images) {
@@ -126,18 +129,16 @@ std::string list_ids(const Classes& classes) {
 
 void warn_of_repeated_ids(const std::vector<AnnotationPiece>& pieces, const std::string& file,
                           Faults& faults) {
-  std::vector<std::pair<size_t, const Id*>> ids;
+  size_t count = 0;
+  for (const AnnotationPiece& piece : pieces) count += piece.links.size();
+  IdIndex seen(count);
   for (const AnnotationPiece& piece : pieces) {
     for (const AnnotationLinks& links : piece.links) {
-      if (links.id) ids.emplace_back(std::hash<std::string>()(links.id->text), &*links.id);
+      if (!links.id || seen.add(*links.id, 0)) continue;
+      faults.warn("repeated annotation ids",
+                  "{}: the annotation id {} is repeated; each counts as an object", file,
+                  links.id->text);
     }
-  }
-  std::ranges::sort(ids);
-  for (size_t i = 1; i < ids.size(); ++i) {
-    if (ids[i].first != ids[i - 1].first || *ids[i].second != *ids[i - 1].second) continue;
-    faults.warn("repeated annotation ids",
-                "{}: the annotation id {} is repeated; each counts as an object", file,
-                ids[i].second->text);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include <maskwright/core/limits.h>
 #include <maskwright/data/ids.h>
@@ -226,27 +227,43 @@ Segmentation json_segmentation(Json value, OutlinePool& pool) {
   return result;
 }
 
-bool IdIndex::add(const Id& id, int32_t index) {
-  const std::optional<int64_t> number = id_number(id);
-  return number ? by_number_.emplace(*number, index).second
-                : by_text_.emplace(id.text, index).second;
+IdIndex::IdIndex(size_t expected) : by_number_(2 * std::bit_ceil(expected)) {}
+
+size_t IdIndex::slot_of(int64_t number) const {
+  // Fibonacci hashing, which spreads ids of any regular spacing evenly.
+  const size_t last = by_number_.size() - 1;
+  size_t slot = (static_cast<uint64_t>(number) * 0x9e3779b97f4a7c15) >> std::countl_zero(last);
+  while (by_number_[slot].number != number && by_number_[slot].index >= 0) slot = (slot + 1) & last;
+  return slot;
 }
 
-int32_t IdIndex::find(const Id& id) const {
-  if (const std::optional<int64_t> number = id_number(id)) {
-    const auto found = by_number_.find(*number);
-    return found == by_number_.end() ? -1 : found->second;
+bool IdIndex::add(const Id& id, int32_t index) {
+  const std::optional<int64_t> number = id_number(id);
+  if (!number) return by_text_.emplace(id.text, index).second;
+  Slot& slot = by_number_[slot_of(*number)];
+  if (slot.index >= 0) return false;
+  slot = {*number, index};
+  if (2 * ++numbers_ > by_number_.size()) {
+    const std::vector<Slot> old =
+        std::exchange(by_number_, std::vector<Slot>(2 * by_number_.size()));
+    for (const Slot& moved : old) {
+      if (moved.index >= 0) by_number_[slot_of(moved.number)] = moved;
+    }
   }
+  return true;
+}
+
+int32_t IdIndex::find(int64_t number) const { return by_number_[slot_of(number)].index; }
+
+int32_t IdIndex::find(const Id& id) const {
+  if (const std::optional<int64_t> number = id_number(id)) return find(*number);
   const auto found = by_text_.find(id.text);
   return found == by_text_.end() ? -1 : found->second;
 }
 
 int32_t IdIndex::find(Json value) const {
   int64_t number = 0;
-  if (!value.get(number)) {
-    const auto found = by_number_.find(number);
-    return found == by_number_.end() ? -1 : found->second;
-  }
+  if (!value.get(number)) return find(number);
   const std::optional<Id> id = json_id(value);
   return id ? find(*id) : -1;
 }

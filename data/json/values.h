@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include <maskwright/core/category.h>
 #include <maskwright/data/json/file.h>
@@ -43,16 +44,30 @@ struct Segmentation {
 /// Finds the position of an image or a category by its id. Any thread may call `find`.
 class IdIndex {
  public:
-  /// False if the id is there already.
+  /// It has room for so many ids, and grows if there are more.
+  explicit IdIndex(size_t expected = 128);
+
+  /// False if the id is there already. `index` is not negative.
   bool add(const Id& id, int32_t index);
 
   /// -1 if unknown.
   [[nodiscard]] int32_t find(const Id& id) const;
   [[nodiscard]] int32_t find(Json value) const;
+  [[nodiscard]] int32_t find(int64_t number) const;
 
  private:
+  struct Slot {
+    int64_t number = 0;
+    int32_t index = -1;
+  };
+
+  /// The slot that holds the number, or else the free one where it belongs.
+  [[nodiscard]] size_t slot_of(int64_t number) const;
+
   std::unordered_map<std::string, int32_t> by_text_;
-  std::unordered_map<int64_t, int32_t> by_number_;  // Spares printing the number.
+  // A hash table of a power of two slots, at most half of them in use.
+  std::vector<Slot> by_number_;
+  size_t numbers_ = 0;
 };
 
 }  // namespace maskwright

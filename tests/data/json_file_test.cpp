@@ -2,6 +2,7 @@
 
 #include <maskwright/core/random.h>
 #include <maskwright/data/json/file.h>
+#include <maskwright/data/json/values.h>
 #include <maskwright/tests/support/files.h>
 
 namespace maskwright {
@@ -43,6 +44,18 @@ TEST_CASE("a long list is cut only between records, whatever its strings hold") 
   std::string broken = list.dump(0);
   broken.insert(broken.size() - 4, ", \"score\": NaN");
   CHECK_THROWS_WITH(read_texts(broken), Mentions("entry 12000 has NaN as its score"));
+}
+
+TEST_CASE("ids are found however many there are and however they are spaced") {
+  for (const int64_t spacing : {int64_t{1}, int64_t{-1000}, int64_t{1} << 40U}) {
+    IdIndex index(0);
+    bool right = true;
+    for (int i = 0; i < 3000; ++i) right = right && index.add({std::to_string(i * spacing)}, i);
+    for (int i = 0; i < 6000; ++i) right = right && index.find(i * spacing) == (i < 3000 ? i : -1);
+    CHECK(right);
+    CHECK_FALSE(index.add({"0", true}, 5));
+    CHECK(index.add({"00", true}, 5));
+  }
 }
 
 TEST_CASE("text that is no JSON is refused with its line") {
