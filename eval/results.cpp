@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <map>
 #include <mutex>
 
@@ -29,23 +30,29 @@ struct Members {
   std::string_view category_name;
 };
 
+/// Unlike ==, it compiles to a comparison of words, with no call.
+template <size_t N>
+bool is(std::string_view key, const char (&name)[N]) {
+  return key.size() == N - 1 && std::memcmp(key.data(), name, N - 1) == 0;
+}
+
 Members members_of(simdjson::dom::object record) {
   Members members;
   for (const auto [key, value] : record) {
     if (value.is_null()) continue;
-    if (key == "image_id") {
+    if (is(key, "image_id")) {
       members.image = value;
-    } else if (key == "category_id") {
+    } else if (is(key, "category_id")) {
       members.category = value;
-    } else if (key == "score") {
+    } else if (is(key, "score")) {
       members.score = value;
-    } else if (key == "bbox") {
+    } else if (is(key, "bbox")) {
       if (!value.is_array() || value.get_array().value_unsafe().size() > 0) members.box = value;
-    } else if (key == "segmentation") {
+    } else if (is(key, "segmentation")) {
       members.mask = value;
-    } else if (key == "file_name" && value.is_string()) {
+    } else if (is(key, "file_name") && value.is_string()) {
       members.image_name = value.get_string().value_unsafe();
-    } else if ((key == "category_name" || key == "class_name") && value.is_string()) {
+    } else if ((is(key, "category_name") || is(key, "class_name")) && value.is_string()) {
       members.category_name = value.get_string().value_unsafe();
     }
   }

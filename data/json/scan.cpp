@@ -2,6 +2,7 @@
 #include <emmintrin.h>
 #endif
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -13,6 +14,7 @@ namespace maskwright {
 namespace {
 
 constexpr size_t kBlock = 64;
+constexpr size_t kAhead = 4096;   // The processor does not fetch past the end of a page by itself.
 constexpr char kCurlyBit = 0x20;  // Turns [ and ] into { and }.
 
 /// One bit for each byte of a block.
@@ -85,6 +87,7 @@ JsonCut cut_json(std::string_view text, size_t start, size_t length) {
       text.copy(tail.data(), kBlock, block);
       bytes = tail.data();
     }
+    __builtin_prefetch(text.data() + std::min(block + kAhead, text.size()));
     const Marks marks = mark(bytes);
     for (uint64_t left = marks.brackets & ~strings.inside(marks); left != 0; left &= left - 1) {
       const size_t at = block + std::countr_zero(left);
