@@ -36,6 +36,11 @@ struct Measurement {
 struct Measurements {
   std::vector<Measurement> detections;
   std::vector<Overlap> overlaps;
+
+  void shrink_to_fit() {
+    detections.shrink_to_fit();
+    overlaps.shrink_to_fit();
+  }
 };
 
 /// One bit for each of COCO's ranges that holds an area: all, small, medium, large.

@@ -13,6 +13,7 @@
 #include <maskwright/data/masks/runs.h>
 #include <maskwright/data/outline.h>
 #include <maskwright/eval/measure.h>
+#include <maskwright/eval/plain_results.h>
 #include <maskwright/eval/results.h>
 #include <maskwright/eval/results_names.h>
 
@@ -59,6 +60,11 @@ Members members_of(simdjson::dom::object record) {
   return members;
 }
 
+void set_box_and_area(Detection& detection, const std::optional<Box>& box, const MaskView& mask) {
+  detection.box = box ? *box : runs_box(mask.runs, mask.size.height);
+  detection.area = box ? box->width * box->height : static_cast<double>(runs_area(mask.runs));
+}
+
 /// Checks the records of a results file on all cores, and hands on the detections.
 class ResultsReader {
  public:
@@ -90,6 +96,8 @@ class ResultsReader {
     struct Piece {
       Part part;
       Tally tally;
+
+      void shrink_to_fit() { part.shrink_to_fit(); }
     };
     JsonFile json(file_);
     if (json.peek() != '[') {
@@ -98,12 +106,23 @@ class ResultsReader {
           "are two files swapped?",
           file_);
     }
-    std::vector<Piece> pieces = json.read_list<Piece>([&](Piece& piece, Json record, size_t index) {
+    const auto read_any = [&](Piece& piece, Json record, size_t index) {
       Detection detection;
       MaskView mask;
       if (read_record(record, index, detection, mask, piece.tally))
         take(piece.part, detection, mask);
-    });
+    };
+    const auto read_plain = [&](Piece& piece, std::string_view text) {
+      for (PlainResult result; !text.empty();) {
+        Detection detection;
+        MaskView mask;
+        if (!read_plain_result(text, result) || !accept(result, detection, mask)) return false;
+        ++(mask.runs.empty() ? piece.tally.without_mask : piece.tally.with_mask);
+        take(piece.part, detection, mask);
+      }
+      return true;
+    };
+    std::vector<Piece> pieces = json.read_list<Piece>(read_any, read_plain);
     json.expect_end();
     std::vector<Part> parts;
     for (Piece& piece : pieces) {
@@ -196,6 +215,28 @@ class ResultsReader {
     return by_id;
   }
 
+  /// False if there is anything to say or do about it, which is left to `read_record`. `mask` is
+  /// valid until this thread's next call.
+  bool accept(const PlainResult& result, Detection& detection, MaskView& mask) const {
+    detection.image = images_.find(result.image_id);
+    detection.category = categories_.find(result.category_id);
+    detection.score = result.score;
+    if (detection.image < 0 || detection.category < 0 || (box_masks_ && !result.mask)) return false;
+    if (result.mask) {
+      const Size size = sizes_[detection.image];
+      thread_local std::vector<uint32_t> runs;
+      runs.clear();
+      if (size.width == 0 || size.width != result.mask->width ||
+          size.height != result.mask->height || !decompress_runs(result.mask->counts, runs) ||
+          !runs_fill(runs, size.height, size.width)) {
+        return false;
+      }
+      mask = {runs, {size.width, size.height}};
+    }
+    set_box_and_area(detection, result.box, mask);
+    return true;
+  }
+
   /// False if it is to be ignored. `mask` is valid until this thread's next call.
   bool read_record(Json record, size_t index, Detection& detection, MaskView& mask, Tally& tally) {
     simdjson::dom::object object;
@@ -218,18 +259,11 @@ class ResultsReader {
     detection.score = *score;
 
     if (members.mask) mask = read_mask(*members.mask, detection.image, index);
-    if (members.box) {
-      const std::optional<Box> box = json_box(*members.box);
-      if (!box)
-        fail(index, "has the bbox {}, which is not four numbers", json_excerpt(*members.box));
-      detection.box = *box;
-      detection.area = box->width * box->height;
-    } else if (!mask.runs.empty()) {
-      detection.box = runs_box(mask.runs, mask.size.height);
-      detection.area = static_cast<double>(runs_area(mask.runs));
-    } else {
-      fail(index, "has neither a bbox nor a segmentation");
-    }
+    const std::optional<Box> box = members.box ? json_box(*members.box) : std::nullopt;
+    if (members.box && !box)
+      fail(index, "has the bbox {}, which is not four numbers", json_excerpt(*members.box));
+    if (!box && mask.runs.empty()) fail(index, "has neither a bbox nor a segmentation");
+    set_box_and_area(detection, box, mask);
     ++(mask.runs.empty() ? tally.without_mask : tally.with_mask);
     if (box_masks_ && mask.runs.empty()) mask = box_mask(detection, index);
 

@@ -28,6 +28,12 @@ struct AnnotationPiece {
   std::vector<Object> objects;
   std::vector<AnnotationLinks> links;
   OutlinePool outlines;
+
+  void shrink_to_fit() {
+    objects.shrink_to_fit();
+    links.shrink_to_fit();
+    outlines.shrink_to_fit();
+  }
 };
 
 struct CocoRecordReader {

@@ -141,10 +141,14 @@ class JsonFile::Scanner {
   [[nodiscard]] size_t next_number() const { return next_.number; }
   [[nodiscard]] size_t bytes_left() const { return text_.size() - at_; }
 
+  [[nodiscard]] std::string_view text_of(const Piece& piece) const {
+    return text_.substr(piece.start, piece.end - piece.start);
+  }
+
   /// Any thread may call it.
   simdjson::dom::array parse(const Piece& piece, PieceParser& parser) const {
     simdjson::dom::array records;
-    if (!parser.parse(text_.substr(piece.start, piece.end - piece.start)).get(records)) {
+    if (!parser.parse(text_of(piece)).get(records)) {
       return records;
     }
     size_t start = piece.start;
@@ -223,7 +227,8 @@ std::optional<std::string> JsonFile::next_key() { return scanner_->next_key(); }
 void JsonFile::skip_value() { scanner_->skip_value(); }
 void JsonFile::expect_end() { scanner_->expect_end(); }
 
-void JsonFile::read_pieces(const std::function<void(size_t, size_t, simdjson::dom::array)>& read) {
+void JsonFile::read_pieces(const std::function<void(size_t, size_t, simdjson::dom::array)>& read,
+                           const std::function<bool(size_t, std::string_view)>& shortcut) {
   scanner_->open_list();
   std::mutex mutex;
   size_t failed_piece = kNone;
@@ -248,6 +253,7 @@ void JsonFile::read_pieces(const std::function<void(size_t, size_t, simdjson::do
     PieceParser parser;
     while (const std::optional<Piece> piece = take_piece()) {
       try {
+        if (shortcut && shortcut(piece->number, scanner_->text_of(*piece))) continue;
         read(piece->number, piece->first_record, scanner_->parse(*piece, parser));
       } catch (...) {
         const std::lock_guard lock(mutex);

@@ -46,6 +46,20 @@ TEST_CASE("a long list is cut only between records, whatever its strings hold") 
   CHECK_THROWS_WITH(read_texts(broken), Mentions("entry 12000 has NaN as its score"));
 }
 
+TEST_CASE("a piece that the shortcut gives up is read afresh") {
+  const testing::TemporaryFolder folder;
+  const std::string record = '"' + std::string(100'000, 'a') + '"';
+  JsonFile file(folder.write("list.json", fmt::format("[[{0}], [{0}], [{0}, 1]]", record)));
+  using Part = std::vector<size_t>;
+  const auto parts =
+      file.read_list<Part>([](Part& part, Json, size_t index) { part.push_back(index); },
+                           [](Part& part, std::string_view text) {
+                             part.push_back(99);
+                             return !text.ends_with("1]");
+                           });
+  CHECK(parts == std::vector<Part>{{99}, {2}});
+}
+
 TEST_CASE("ids are found however many there are and however they are spaced") {
   for (const int64_t spacing : {int64_t{1}, int64_t{-1000}, int64_t{1} << 40U}) {
     IdIndex index(0);

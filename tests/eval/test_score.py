@@ -181,6 +181,14 @@ def test_scores_of_any_sign_size_and_nearness(score):
     assert_same(score(truth, results), truth, results)
 
 
+def test_plain_records_and_others_give_the_same(score):
+    truth, results = make_job(3, images=150)
+    plain = score(truth, results)
+    assert plain == score(truth, [{**one, "note": 1} for one in results])
+    assert plain == score(truth, [*results[:-1], {**results[-1], "note": 1}])
+    assert plain == score(truth, json.dumps(results, indent=1, sort_keys=True))
+
+
 def test_starts_without_opencv(run, bin_dir):
     assert "opencv" not in run("ldd", bin_dir / "maskwright-score").stdout
 
