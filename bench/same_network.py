@@ -4,7 +4,7 @@
     bench/same_network.py fast DATA --size 256 256 --batch 2 --device cpu
     bench/same_network.py dinov2 DATA --size 512 704 --batch 8
 
-Its weights are random, its images are already resized and on the device, and on a GPU it runs in
+Its weights are random without --weights, its images are already resized and on the device, and on a GPU it runs in
 bf16. The rate is that of the median step of the second half.
 """
 
@@ -17,6 +17,7 @@ from pathlib import Path
 import peers
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torchvision.models import resnet18
 from torchvision.models.detection import MaskRCNN
@@ -28,8 +29,10 @@ from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 
-def fast(classes: int) -> MaskRCNN:
+def fast(classes: int, weights: Path | None) -> MaskRCNN:
     body = resnet18(norm_layer=FrozenBatchNorm2d)
+    if weights:
+        body.load_state_dict(load_file(weights))
     for frozen in (body.conv1, body.layer1):
         frozen.requires_grad_(False)
     levels = {f"layer{i + 1}": str(i) for i in range(4)}
@@ -77,6 +80,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--steps", type=int, default=60)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--weights", type=Path, help="for fast: timm's ResNet-18, as safetensors")
     args = parser.parse_args()
     peers.DEVICE = args.device
     random.seed(0)
@@ -84,7 +88,7 @@ def main() -> None:
     samples = peers.load(coco, args.data / "images", args.size, sorted(coco.cats))
     samples = [sample for sample in samples if len(sample.labels)]
     classes = len(coco.cats) + 1
-    model = fast(classes) if args.network == "fast" else MaskRCNN(SmallVit(), classes)
+    model = fast(classes, args.weights) if args.network == "fast" else MaskRCNN(SmallVit(), classes)
     model.transform.resize = lambda image, target=None: (image, target)
     model.transform.batch_images = lambda images, **_: torch.stack(
         [

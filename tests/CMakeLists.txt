@@ -57,6 +57,9 @@ foreach(name ops train)
     ENVIRONMENT MASKWRIGHT_WITHOUT=bf16,fusion,conditionals,hopper,ampere)
 endforeach()
 
+add_test(NAME "ops: as on a CPU without AVX-512" COMMAND test-ops "a trainer's 3 x 3*")
+set_tests_properties("ops: as on a CPU without AVX-512" PROPERTIES ENVIRONMENT ATEN_CPU_CAPABILITY=avx2)
+
 # Shows the tests in Python what the readers make of a file.
 add_executable(test-dump data/dump/main.cpp)
 maskwright_configure(test-dump)

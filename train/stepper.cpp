@@ -49,6 +49,7 @@ Stepper::Stepper(Model& model, Model* teacher, Group* group,
       runner_(model.device(), model.spec.fast_path && model.device().is_cuda(),
               [this](const Tensors& batch) { return work(batch); }) {
   model.train();
+  if (model.device().is_cpu()) heap_.emplace();
   if (model.spec.train.steps >= kStepsWorthTuning) at::globalContext().setBenchmarkCuDNN(true);
   if (group_ != nullptr) reducer_.emplace(optimizer_, *group_);
 }

@@ -7,6 +7,7 @@
 
 #include <maskwright/core/ops/graph/step_runner.h>
 #include <maskwright/core/ops/maps/cast_weights.h>
+#include <maskwright/core/ops/settings.h>
 #include <maskwright/train/objective.h>
 #include <maskwright/train/optimizer.h>
 #include <maskwright/train/reducer.h>
@@ -49,6 +50,7 @@ class Stepper {
   [[nodiscard]] Tensors losses_of(Tensors batch);
   Tensors work(const Tensors& batch);
 
+  std::optional<KeptHeap> heap_;
   Model& model_;
   Group* group_;  // Null in a single process.
   Execution execution_;

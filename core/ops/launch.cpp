@@ -4,6 +4,8 @@
 #include <c10/cuda/CUDAStream.h>
 #endif
 
+#include <atomic>
+
 #include <maskwright/core/ops/launch.h>
 
 namespace maskwright {
@@ -16,11 +18,11 @@ void kernels::parallel_for(int64_t count, const std::function<void(int64_t)>& bo
     return;
   }
   const Tensor indices = at::arange(count, at::kLong);
+  std::atomic<int64_t> next =
+      0;  // A thread that the loader holds up leaves its share to the others.
   at::TensorIteratorConfig().add_const_input(indices).build().for_each(
-      [&](char** data, const int64_t* strides, int64_t length) {
-        for (int64_t i = 0; i < length; ++i) {
-          body(*reinterpret_cast<const int64_t*>(data[0] + i * strides[0]));
-        }
+      [&](char** /*data*/, const int64_t* /*strides*/, int64_t /*length*/) {
+        for (int64_t i = next++; i < count; i = next++) body(i);
       },
       /*grain_size=*/1);
 }

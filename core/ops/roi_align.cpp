@@ -2,7 +2,6 @@
 #include <maskwright/core/ops/detection/windows.h>
 #include <maskwright/core/ops/differentiable.h>
 #include <maskwright/core/ops/gpu_features.h>
-#include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/core/ops/kernels/roi_align.h>
 #include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/roi_align.h>
@@ -52,8 +51,7 @@ Tensor pool_forward(const TensorVector& maps, const Windows& windows) {
     return true;
   };
   constexpr int kLanes = kernels::kLanes;
-  if (pooled.is_cpu() ? run.operator()<8 * kLanes, 1>()
-                      : !experiment(8192) && run.operator()<kLanes, 2>())
+  if (pooled.is_cpu() ? run.operator()<8 * kLanes, 1>() : run.operator()<kLanes, 2>())
     return pooled;
   if (!run.operator()<kLanes, 1>()) run.operator()<1, 1>();
   return pooled;
@@ -69,7 +67,7 @@ TensorVector pool_backward(const std::vector<std::vector<int64_t>>& shapes,
     gradients[s] = packed(gradients[s]);
     kernel.sets[s] = set_of(sets[s], gradients[s]);
   }
-  kernel.matrices = gpu_has(maps[0].device(), GpuFeature::kAmpere) && !experiment(4096);
+  kernel.matrices = gpu_has(maps[0].device(), GpuFeature::kAmpere);
   launch(maps[0].device(), kernel);
   return maps;
 }

@@ -1,5 +1,6 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <malloc.h>
 #include <opencv2/core/utility.hpp>
 
 #include <maskwright/core/cores.h>
@@ -48,6 +49,19 @@ KeptSettings::KeptSettings() {
 
 KeptSettings::~KeptSettings() {
   for (const auto& restore : restorers_) restore();
+}
+
+// Left alone, glibc soon maps only larger blocks, and trims at twice this.
+constexpr int kLargestOnHeap = 32 << 20;
+
+KeptHeap::KeptHeap() {
+  mallopt(M_MMAP_THRESHOLD, kLargestOnHeap);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+}
+
+KeptHeap::~KeptHeap() {
+  mallopt(M_TRIM_THRESHOLD, 2 * kLargestOnHeap);
+  malloc_trim(0);
 }
 
 void honour_cpu_quota() {

@@ -21,4 +21,14 @@ class KeptSettings {
 /// LibTorch and OpenCV count the machine's cores, however few a container may use.
 void honour_cpu_quota();
 
+/// While it lives, malloc keeps the memory that a step frees. Otherwise each step on the CPU spends
+/// a twentieth of its time getting those pages back from the system.
+class KeptHeap {
+ public:
+  KeptHeap();
+  ~KeptHeap();
+  KeptHeap(const KeptHeap&) = delete;
+  KeptHeap& operator=(const KeptHeap&) = delete;
+};
+
 }  // namespace maskwright

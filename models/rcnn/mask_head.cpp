@@ -1,4 +1,4 @@
-#include <maskwright/core/ops/maps/cast_weights.h>
+#include <maskwright/core/ops/launch.h>
 #include <maskwright/core/ops/maps/own_logits.h>
 #include <maskwright/losses/detection.h>
 #include <maskwright/models/blocks.h>
@@ -39,7 +39,9 @@ class MaskHead : public RoiHead {
       return {{"logits", blocks::select_class(logits_->forward(upsample_->forward(x)), labels)}};
     }
     const int64_t side = 2 * x.size(2);
-    const Tensor own = own_class_logits(x, labels.flatten().to(at::kLong));
+    const Tensor own =
+        ops::own_logits(x, {upsample_->weight, upsample_->bias}, {logits_->weight, logits_->bias},
+                        labels.flatten().to(at::kLong));
     return {{"logits", own.view({labels.size(0), labels.size(1), side, side})}};
   }
 
@@ -71,19 +73,6 @@ class MaskHead : public RoiHead {
   }
 
  private:
-  // The 2 x 2 deconvolution is a 1 x 1 convolution to the four pixels that each pixel becomes, and
-  // each ROI needs one class alone. So only the logits are put in their places, never the features.
-  Tensor own_class_logits(const Tensor& x, const Tensor& labels) {
-    const int64_t channels = upsample_->weight.size(1);
-    const ops::ConvWeights to_quarters = ops::derived_weights(upsample_->weight, [&] {
-      return ops::ConvWeights{
-          upsample_->weight.permute({2, 3, 1, 0}).reshape({4 * channels, -1, 1, 1}),
-          upsample_->bias.repeat(4)};
-    });
-    return ops::own_logits(ops::convolve(x, to_quarters, {}, {}, Activation::kRelu),
-                           logits_->weight, logits_->bias, labels);
-  }
-
   const ModelSpec& spec_;
   std::vector<std::shared_ptr<Conv>> convs_;
   std::shared_ptr<Conv> upsample_, logits_;

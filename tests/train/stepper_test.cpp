@@ -60,7 +60,8 @@ TEST_CASE("two ranks have the gradients and statistics of one process on the joi
   const std::array outcomes{pair[0].get(), pair[1].get()};
   CHECK(outcomes[0].gradients.equal(outcomes[1].gradients));
   // Among UNet's many pixels, rounding flips a few ReLUs after BatchNorm: up to 0.005 by the seed.
-  CHECK(relative_error(outcomes[0].gradients, alone.gradients) < (task == "task=unet" ? 0.02 : 1e-4));
+  CHECK(relative_error(outcomes[0].gradients, alone.gradients) <
+        (task == "task=unet" ? 0.02 : 1e-4));
   CHECK(relative_error(outcomes[0].statistics, alone.statistics) < 1e-5);
   CHECK(outcomes[0].overlapped > 3);
 }

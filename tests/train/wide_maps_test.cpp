@@ -29,7 +29,8 @@ TEST_CASE("at full width each tensor has the plain path's gradient", "[gpu]") {
   model->to(*gpu);
   model->train();
   const Optimizer optimizer(*model, spec.train, false);
-  const Tensor images = at::randint(256, {5, 512, 640, 3}, at::dtype(at::kByte).device(*gpu));
+  const Tensor images =
+      at::randint(256, {fp8 ? 10 : 4, 512, 640, 3}, at::dtype(at::kByte).device(*gpu));
 
   const auto pass = [&](const Execution& execution) {
     const ExecutionScope scope(execution);

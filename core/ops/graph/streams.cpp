@@ -135,7 +135,7 @@ bool is_one_of_many() { return one_of_many; }
 
 void at_once([[maybe_unused]] at::Device device, int count, const std::function<void(int)>& work) {
 #ifdef MASKWRIGHT_CUDA
-  if (device.is_cuda() && !at::GradMode::is_enabled() && count > 1 && !experiment(1)) {
+  if (device.is_cuda() && !at::GradMode::is_enabled() && count > 1) {
     const CUDAStream own = c10::cuda::getCurrentCUDAStream(device.index());
     one_of_many = true;
     const auto restore = c10::make_scope_exit([] { one_of_many = false; });
@@ -155,11 +155,6 @@ void at_once([[maybe_unused]] at::Device device, int count, const std::function<
   }
 #endif
   for (int index = 0; index < count; ++index) work(index);
-}
-
-bool experiment(int bit) {
-  static const long bits = std::getenv("MWX") != nullptr ? std::atol(std::getenv("MWX")) : 0;
-  return (bits & bit) != 0;
 }
 
 namespace {

@@ -8,8 +8,6 @@
 
 namespace maskwright::ops {
 
-bool experiment(int bit);
-
 /// On a GPU, work that runs beside the current stream, which waits for it only when told to.
 class SideQueue {
  public:

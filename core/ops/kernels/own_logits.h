@@ -62,9 +62,10 @@ struct OwnLogits {
   }
 };
 
-/// Its columns are the channels of all ROIs, and its totals the gradients of their own weights.
+/// Its columns are the channels of all ROIs, and its totals the gradients of their own weights and
+/// of the features' bias. The features come from a ReLU, which their gradient passes.
 struct OwnLogitsBackward {
-  static constexpr int kSums = 1;
+  static constexpr int kSums = 2;
   int64_t rows;  // Of one ROI.
   int channels;
   Element element;
@@ -73,7 +74,6 @@ struct OwnLogitsBackward {
   const int64_t* labels;
   const float* weight;
   const float* gradient;
-  bool rectified;  // Then the features' gradient also passes their ReLU.
   void* features_gradient;
   float* totals;
 
@@ -95,7 +95,8 @@ struct OwnLogitsBackward {
     Lanes x = load<T>(features, offset);
     each_lane([&](int lane) {
       sums[0][lane] += g * x[lane];
-      x[lane] = rectified && !(x[lane] > 0) ? 0.0F : g * f.weight[lane];
+      x[lane] = x[lane] > 0 ? g * f.weight[lane] : 0.0F;
+      sums[1][lane] += x[lane];
     });
     store<T>(features_gradient, offset, x);
   }

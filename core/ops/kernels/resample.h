@@ -30,7 +30,8 @@ struct MapShape {
 };
 
 struct NormalizePixels {
-  int64_t count;  // Values / kLanes
+  static constexpr int kWidth = 16;
+  int64_t count;  // Values / kWidth
   Element element;
   int channels;  // At most 3.
   float mean[3], factor[3];
@@ -39,13 +40,13 @@ struct NormalizePixels {
 
   template <typename T>
   MASKWRIGHT_INLINE void item(int i) const {
-    Lanes values = load<uint8_t>(pixels, int64_t{i} * kLanes);
-    int c = i % channels * kLanes % channels;
-    each_lane([&](int lane) {
+    auto values = load<uint8_t, kWidth>(pixels, int64_t{i} * kWidth);
+    int c = i % channels * kWidth % channels;
+    each_lane<kWidth>([&](int lane) {
       values[lane] = (values[lane] - mean[c]) * factor[c];
       c = c + 1 < channels ? c + 1 : 0;
     });
-    store<T>(output, int64_t{i} * kLanes, values);
+    store<T>(output, int64_t{i} * kWidth, values);
   }
 };
 

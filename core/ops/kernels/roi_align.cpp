@@ -2,11 +2,13 @@
 #include <span>
 
 #include <maskwright/core/ops/kernels/roi_align.h>
+#include <maskwright/core/ops/kernels/skeletons_cpu.h>
 
 namespace maskwright::kernels {
 namespace {
 
-void scatter(const Pyramid& pyramid, const WindowSet& set, int index, float* map) {
+MASKWRIGHT_INLINE void scatter(const Pyramid& pyramid, const WindowSet& set, int index,
+                               float* map) {
   const int channels = pyramid.channels;
   for (int bin = 0; bin < set.size * set.size; ++bin) {
     const float* gradient =
@@ -24,9 +26,9 @@ void scatter(const Pyramid& pyramid, const WindowSet& set, int index, float* map
 template <>
 void run_cpu(const PoolWindowsBackward& kernel) {
   const Pyramid& pyramid = kernel.pyramid;
-  parallel_for(int64_t{pyramid.images} * pyramid.levels, [&](int64_t job) {
-    int image = static_cast<int>(job);
-    const int level = peel(image, pyramid.levels);
+  each_chunk(int64_t{pyramid.images} * pyramid.levels, [&](int64_t job) {
+    int level = static_cast<int>(job);
+    const int image = peel(level, pyramid.images);
     auto* map = static_cast<float*>(pyramid.maps[level]);
     std::fill(map + pyramid.offset(level, image, 0, 0),
               map + pyramid.offset(level, image + 1, 0, 0), 0.0F);

@@ -1,9 +1,9 @@
-#include <maskwright/core/ops/graph/streams.h>
 #include <maskwright/core/ops/maps/fused_convolution.h>
 #include <maskwright/core/ops/maps/fused_layer.h>
 #include <maskwright/core/ops/maps/library_convolution.h>
 #include <maskwright/core/ops/maps/resample.h>
 #include <maskwright/core/ops/maps/tiled_convolution.h>
+#include <maskwright/core/ops/maps/winograd.h>
 
 namespace maskwright::ops {
 namespace {
@@ -37,16 +37,15 @@ Tensor fused_convolve(const Tensor& input, const ConvLayer& layer, const Tensor&
   const FusedLayer fused(input, layer, savings.unrounded);
   const Tensor added = addend(residual, input);
   TiledOutputs made;
-  const bool wide = layer.weights.weight.size(2) == 3;
-  const bool library = !fused.fp8 && savings.moments == nullptr &&
-                       (wide ? layer.rectify && experiment(8) : !added.defined() && experiment(16));
-  if (is_tiled(input, layer) && !library) {
+  if (is_tiled(input, layer)) {
     TiledForward job = job_for(fused, layer, added);
     job.moments = savings.moments != nullptr;
     // Such a layer is the neck's last, and the RPN reads it.
     job.rounds = job.fp8 && !job.moments && trains(layer.weights) && suits_rounding(input, layer);
     made = tiled_forward(job);
     if (job.moments) *savings.moments = made.moments;
+  } else if (suits_winograd(input, fused.cast.weight, layer.geometry)) {
+    made.y = winograd_forward(fused.x, fused.cast, added, layer.rectify);
   } else {
     const at::NoGradGuard no_gradient;
     made.y = library_forward(fused.x, fused.cast, layer.geometry, added, layer.rectify);
@@ -61,8 +60,7 @@ JoinedOutputs convolve_joined(const Tensor& x, const ConvLayer& layer, Neighbour
     // With a ReLU there is a bias, which the shortcut's is added to.
     const bool joins = tiled && layer.rectify && !(execution().fp8 && suits_fp8(x, layer)) &&
                        is_tiled(around.residual, *shortcut) &&
-                       shortcut->weights.weight.size(2) == 1 && !shortcut->rectify &&
-                       !experiment(2048);
+                       shortcut->weights.weight.size(2) == 1 && !shortcut->rectify;
     if (!joins)
       around.residual =
           alone(around.residual, *std::exchange(around.shortcut, {}), {}, around.shared);

@@ -2,6 +2,7 @@
 #include <maskwright/core/ops/maps/fused_layer.h>
 #include <maskwright/core/ops/maps/library_convolution.h>
 #include <maskwright/core/ops/maps/tiled_convolution.h>
+#include <maskwright/core/ops/maps/winograd.h>
 
 namespace maskwright::ops {
 namespace {
@@ -22,6 +23,7 @@ struct BackwardPass {
   ConvGeometry geometry;
   bool coarse_residual = false;
   bool tiled = false;
+  bool winograd = false;
   bool trails = false;  // The weight's gradient may join the backlog.
   Gates own_gates;
   std::shared_ptr<Gate> input_gate;
@@ -56,9 +58,7 @@ struct BackwardPass {
     if (saved[kSavedRounded].defined())
       rounded = round_gradient(gradient, saved[kSavedMirrored], std::exchange(sums, {}));
 
-    const auto to_weight = [&] {
-      return library_gradient(gradient, x, saved[kSavedWeight], geometry, true);
-    };
+    const auto to_weight = [&] { return plain_gradient(gradient, saved, true); };
     const auto to_the_rest = [&] {
       if (wanted[kResidual])
         results[kResidual] =
@@ -86,6 +86,13 @@ struct BackwardPass {
     return results;
   }
 
+  [[nodiscard]] Tensor plain_gradient(const Tensor& gradient, const TensorVector& saved,
+                                      bool of_weight) const {
+    return winograd ? winograd_gradient(gradient, saved[kSavedX], saved[kSavedWeight], of_weight)
+                    : library_gradient(gradient, saved[kSavedX], saved[kSavedWeight], geometry,
+                                       of_weight);
+  }
+
   static Tensor coarsened(const Tensor& gradient, const Tensor& sums) {
     Tensor coarse = empty_map(
         {gradient.size(0), gradient.size(1), gradient.size(2) / 2, gradient.size(3) / 2}, gradient);
@@ -103,8 +110,7 @@ struct BackwardPass {
     const bool owned = own_gates[1] && own_gates[1]->has_passed(others);
     Tensor so_far = packed(others);
     if (!tiled) {
-      if (!so_far.defined())
-        return library_gradient(gradient, saved[kSavedX], weight, geometry, false);
+      if (!so_far.defined()) return plain_gradient(gradient, saved, false);
       Backlog::current(gradient.device()).catch_up();
       add_input_gradient(gradient, weight, so_far);
       return so_far;
@@ -120,8 +126,7 @@ struct BackwardPass {
     if (rectified && !in_place) {
       job.gate = saved[kSavedSource];
       job.gate_bits = input_gate->bits;
-      if (geometry.stride == 1 && job.gate_bits.defined() && !experiment(32))
-        job.weigher = input_gate->weigher;
+      if (geometry.stride == 1 && job.gate_bits.defined()) job.weigher = input_gate->weigher;
       if (job.weigher.defined())
         job.moments = at::zeros({2, weight.size(1)}, weights.weight.options());
       input_gate->moments = job.moments;
@@ -180,22 +185,22 @@ Float8 FusedLayer::take_rounded_input() const {
 bool FusedLayer::wants_bits(const Tensor& residual) const {
   return layer_.rectify && execution().accumulate_in_place &&
          cast.weight.size(0) % kernels::SignBits::kChannels == 0 &&
-         (needs_gradient(source_) || needs_gradient(residual) || trains(layer_.weights)) &&
-         !experiment(512);
+         (needs_gradient(source_) || needs_gradient(residual) || trains(layer_.weights));
 }
 
 Tensor FusedLayer::attach(const Output& output, Tensor* shared) const {
   const ConvWeights& weights = layer_.weights;
   const Tensor& shift = weights.norm.weight.defined() ? weights.norm.bias : weights.bias;
   const TensorVector inputs{source_, output.residual, weights.weight, shift, weights.norm.weight};
-  BackwardPass backward{weights, layer_.geometry, output.coarse_residual, tiled_gradient_};
+  BackwardPass backward{weights, layer_.geometry, output.coarse_residual, tiled_gradient_,
+                        suits_winograd(x, cast.weight, layer_.geometry)};
   std::ranges::transform(inputs, backward.wanted.begin(), needs_gradient);
 
   const Tensor weight_gradient = in_place_gradient(weights.weight);
   if (weight_gradient.defined() && weight_gradient.is_contiguous(at::MemoryFormat::ChannelsLast)) {
     backward.weight_gradient = weight_gradient;
     // Other ranks are sent a gradient as soon as autograd has passed its parameter.
-    backward.trails = !backward.wanted[kScale] && !execution().all_reduce && !experiment(1024);
+    backward.trails = !backward.wanted[kScale] && !execution().all_reduce;
   }
   if (!backward.wanted[kScale]) backward.shift_gradient = in_place_gradient(shift);
 

@@ -41,14 +41,18 @@ Tensor normalize(const Tensor& images, std::span<const float> mean,
                   images.size(3) == std::ssize(mean),
               "normalize: got ", images.scalar_type(), " ", images.sizes(),
               ", want uint8 or float32 [N, H, W, ", mean.size(), "]");
-  if (!bytes || mean.size() > 3 || images.numel() % kLanes != 0)
+  if (!bytes || mean.size() > 3 || images.numel() % kernels::NormalizePixels::kWidth != 0)
     return normalize_plainly(images, mean, deviation);
   const Tensor pixels = packed(images.flatten()).view(images.sizes());
   const Tensor output = at::empty(
       pixels.sizes(), pixels.options().dtype(pixels.is_cuda() ? execution().dtype : at::kFloat));
-  kernels::NormalizePixels kernel{
-      pixels.numel() / kLanes,  element_of(output), extent(pixels, 3), {}, {},
-      pointer<uint8_t>(pixels), pointer(output)};
+  kernels::NormalizePixels kernel{pixels.numel() / kernels::NormalizePixels::kWidth,
+                                  element_of(output),
+                                  extent(pixels, 3),
+                                  {},
+                                  {},
+                                  pointer<uint8_t>(pixels),
+                                  pointer(output)};
   std::copy(mean.begin(), mean.end(), kernel.mean);
   std::ranges::transform(deviation, kernel.factor, [](float one) { return 1 / one; });
   launch(pixels.device(), kernel);

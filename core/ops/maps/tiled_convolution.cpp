@@ -13,8 +13,8 @@ using kernels::TiledConvolution;
 using kernels::ToFloat8;
 
 constexpr int64_t kLeastPixels = 1024;  // Fewer leave the card idle, and cuDNN has smaller tiles.
-constexpr int64_t kLeastPixelsForFp8 = 16384;
-constexpr int64_t kLeastPixelsForRounding = 100000;
+constexpr int64_t kLeastPixelsForFp8 = 6000;
+constexpr int64_t kLeastPixelsForRounding = 200000;
 constexpr int64_t kFp8Channels = Float8WeightGradient::kChannels;
 constexpr int64_t kFewPixels = 100000;  // Then starting cuDNN's kernel costs more than it saves.
 constexpr int64_t kWideTile = 128;
@@ -34,7 +34,7 @@ bool has_tiles(const Tensor& x, const Tensor& weight, const ConvGeometry& g, boo
          (outputs % kWideTile == 0 ||
           weight.numel() / outputs <=
               (pixels_of(x) <= kFewPixels ? 4 : 1) * kMostDepthForNarrowTiles) &&
-         pixels_of(x) >= (experiment(64) ? 2 : 1) * kLeastPixels * g.stride * g.stride;
+         pixels_of(x) >= kLeastPixels * g.stride * g.stride;
 }
 
 TiledConvolution::Product product_of(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -82,7 +82,7 @@ void run(TiledConvolution job, const Tensor& x, const Tensor& weight, const Floa
   }
   // A map is read from the end at which it was last written. Only rounding also goes backwards.
   thread_local const void* written_backwards = nullptr;
-  job.backwards = job.first.input != written_backwards && !rounded.map.defined() && !experiment(2);
+  job.backwards = job.first.input != written_backwards && !rounded.map.defined();
   written_backwards = !job.backwards                   ? nullptr
                       : job.follower.output != nullptr ? job.follower.output
                                                        : job.output;
@@ -104,16 +104,14 @@ bool can_tile_gradient(const Tensor& x, const Tensor& weight, const ConvGeometry
 bool suits_fp8(const Tensor& x, const ConvLayer& layer) {
   const Tensor& weight = layer.weights.weight;
   return can_tile(x, weight, layer.geometry) && weight.size(2) == 3 && layer.geometry.stride == 1 &&
-         !needs_gradient(layer.weights.norm.weight) &&
-         (!layer.weights.norm.weight.defined() || !experiment(128)) &&
-         weight.size(0) % kFp8Channels == 0 && weight.size(1) % kFp8Channels == 0 &&
-         pixels_of(x) >= kLeastPixelsForFp8;
+         !needs_gradient(layer.weights.norm.weight) && weight.size(0) % kFp8Channels == 0 &&
+         weight.size(1) % kFp8Channels == 0 && pixels_of(x) >= kLeastPixelsForFp8;
 }
 
 bool suits_rounding(const Tensor& x, const ConvLayer& layer) {
   return !layer.rectify && layer.geometry.stride == 1 &&
          layer.weights.weight.size(0) % kFp8Channels == 0 &&
-         pixels_of(x) >= kLeastPixelsForRounding && !experiment(4);
+         pixels_of(x) >= kLeastPixelsForRounding;
 }
 
 bool can_follow(int64_t outputs, const ConvLayer& next) {
@@ -122,8 +120,7 @@ bool can_follow(int64_t outputs, const ConvLayer& next) {
   const ConvGeometry& g = next.geometry;
   return outputs == Follower::kInputs && weight.size(1) == outputs &&
          weight.size(0) <= Follower::kMostOutputs && weight.size(0) % kernels::kLanes == 0 &&
-         weight.size(2) * weight.size(3) == 1 && g.stride == 1 && g.padding == 0 && !g.transposed &&
-         !experiment(256);
+         weight.size(2) * weight.size(3) == 1 && g.stride == 1 && g.padding == 0 && !g.transposed;
 }
 
 TiledOutputs tiled_forward(const TiledForward& layer) {

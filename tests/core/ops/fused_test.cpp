@@ -88,6 +88,39 @@ TEST_CASE("a fused convolution computes what the plain one does") {
       activation == Activation::kRelu ? kReluSlack : 1);
 }
 
+TEST_CASE("a trainer's 3 x 3 layers on the CPU compute what the plain ones do") {
+  struct Case {
+    int64_t images, inputs, height, width, outputs;
+  };
+  const Case c = GENERATE(Case{2, 64, 8, 8, 128}, Case{23, 64, 14, 14, 64}, Case{1, 192, 1, 37, 64},
+                          Case{3, 128, 19, 10, 128});
+  const bool bare = GENERATE(false, true);
+  CAPTURE(c.images, c.inputs, c.height, c.width, c.outputs, bare);
+  const auto run = [&](bool fused) {
+    const ExecutionScope scope({.fused = fused, .accumulate_in_place = true});
+    at::manual_seed(0);
+    Inputs in{at::randn({c.images, c.inputs, c.height, c.width}),
+              at::randn({c.outputs, c.inputs, 3, 3}) / 20, at::randn({c.outputs}),
+              at::randn({c.images, c.outputs, c.height, c.width})};
+    if (bare) in.resize(2);
+    for (Tensor& tensor : in) tensor.requires_grad_();
+    const auto layer = [&](Activation activation) {
+      return ops::convolve(in[0], {in[1], bare ? Tensor() : in[2]}, {1, 1}, bare ? Tensor() : in[3],
+                           activation);
+    };
+    const Tensor y = layer(Activation::kNone);
+    Inputs results = torch::autograd::grad({y}, in, {at::randn(y.sizes())});
+    results.insert(results.end(), {y, layer(Activation::kRelu)});
+    return results;
+  };
+  const Inputs wanted = run(false);
+  const Inputs got = run(true);
+  for (size_t i = 0; i < got.size(); ++i) {
+    CAPTURE(i);
+    CHECK(distance(got[i], wanted[i]) < 1e-5);
+  }
+}
+
 TEST_CASE("the stem's rearranged convolution computes what the plain one does") {
   const int64_t channels = GENERATE(1, 2, 3, 4, 5, 16);
   at::manual_seed(0);

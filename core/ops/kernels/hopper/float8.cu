@@ -8,7 +8,7 @@ using namespace hopper;
 
 constexpr int kThreads = ToFloat8::kScratch;
 constexpr int kValuesAnItem = 16;
-constexpr int64_t kSampledStretches = 2 * ToFloat8::kScratch;  // Of kThreads items each.
+constexpr int64_t kSampledStretches = ToFloat8::kScratch;  // Of kThreads items each.
 
 __device__ float largest_in_block(float value) {
   __shared__ unsigned largest;
