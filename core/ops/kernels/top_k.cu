@@ -6,11 +6,12 @@
 #include <maskwright/core/ops/kernels/top_k.h>
 
 // A block holds a chunk's scores in its registers, finds the k-th by a radix selection, and writes
-// the best in their own order, which settles ties in the next round too. The last round sorts them.
+// the best in their own order, which settles ties in the next round too, and in the ranking.
 namespace maskwright::kernels {
 namespace {
 
 constexpr int kThreads = 1024;
+constexpr int kRankingWarps = 8;
 constexpr int kDigitBits = 11;
 constexpr int kBins = 1 << kDigitBits;
 static_assert(kBins == 2 * kThreads);
@@ -27,7 +28,7 @@ struct Round {
   int first[kMaxLevels + 1];        // Of each segment; the last is the length of a row.
   int first_chunk[kMaxLevels + 1];  // Likewise.
   const uint64_t* keys;             // Null for the scores themselves.
-  uint64_t* picked;                 // [rows, chunks, k], or null in the last round.
+  uint64_t* picked;                 // [rows, chunks, k]
 };
 
 /// A value that at least `wanted` reach and no more pass; 0 if fewer are above 0.
@@ -96,33 +97,10 @@ __device__ int pick(const KeyAt& key_at, int count, int k, uint64_t* picked, Sha
   return (all & 0xffff) + ties;
 }
 
-__device__ void sort_descending(uint64_t* keys, int count) {
-  int size = 2;
-  while (size < count) size *= 2;
-  for (int i = count + threadIdx.x; i < size; i += kThreads) keys[i] = 0;
-  __syncthreads();
-  for (int run = 2; run <= size; run *= 2) {
-    for (int gap = run / 2; gap > 0; gap /= 2) {
-      for (int pair = threadIdx.x; pair < size / 2; pair += kThreads) {
-        const int i = 2 * pair - (pair & (gap - 1));
-        const uint64_t a = keys[i];
-        const uint64_t b = keys[i + gap];
-        if ((a < b) == ((i & run) == 0)) {
-          keys[i] = b;
-          keys[i + gap] = a;
-        }
-      }
-      // The pairs of a warp lie within 64 keys, which it has to itself while gaps are small.
-      gap > 32 || (gap == 1 && run > 32) ? __syncthreads() : __syncwarp();
-    }
-  }
-  __syncthreads();
-}
-
 __global__ void __launch_bounds__(kThreads)
-    top_k(const __grid_constant__ TopK kernel, const __grid_constant__ Round round) {
+    pick_in_chunks(const __grid_constant__ TopK kernel, const __grid_constant__ Round round) {
   __shared__ Shared shared;
-  __shared__ uint64_t best[TopK::kMost];
+  uint64_t* best = round.picked + int64_t{blockIdx.x} * kernel.k;
   int row = blockIdx.x;
   const int chunk = peel(row, round.first_chunk[kernel.segments]);
   int segment = 0;
@@ -141,17 +119,50 @@ __global__ void __launch_bounds__(kThreads)
       round.keys != nullptr
           ? pick_from([&](int i) { return __ldg(keys + i); })
           : pick_from([&](int i) { return rank_key(__ldg(scores + begin + i), begin + i); });
-  __syncthreads();
-  if (round.picked == nullptr) sort_descending(best, found);
-  for (int j = threadIdx.x; j < kernel.k; j += kThreads) {
-    const int64_t slot = int64_t{blockIdx.x} * kernel.k + j;
-    if (round.picked != nullptr) {
-      round.picked[slot] = j < found ? best[j] : 0;
+  for (int j = found + threadIdx.x; j < kernel.k; j += kThreads) best[j] = 0;
+}
+
+/// A block finds the places of 32 keys of a segment by counting those that go before each.
+__global__ void __launch_bounds__(32 * kRankingWarps)
+    rank(const __grid_constant__ TopK kernel, const uint64_t* picked) {
+  __shared__ Pack<uint32_t, 32> uppers[TopK::kMost / 32];
+  __shared__ int counts[kRankingWarps][32];
+  const int lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
+  const int groups = divide_up(kernel.k, 32);
+  int segment = blockIdx.x;
+  const int own = peel(segment, groups);
+  const uint64_t* keys = picked + int64_t{segment} * kernel.k;
+  const auto key_in = [&](int group) {
+    return 32 * group + lane < kernel.k ? __ldg(keys + 32 * group + lane) : 0;
+  };
+  const uint64_t key = key_in(own);
+#pragma unroll 4
+  for (int group = warp; group < groups; group += kRankingWarps)
+    uppers[group][lane] = key_in(group) >> 32;
+  __syncwarp();
+
+  const uint32_t upper = key >> 32;
+  int count = 0;
+  for (int group = warp; group < groups; group += kRankingWarps) {
+    const Pack<uint32_t, 32> others = uppers[group];
+    if (group == own) {
+      each_lane<32>([&](int j) { count += others[j] > upper - (j < lane ? 1 : 0); });
     } else {
-      kernel.indices[slot] = j < found ? index_of(best[j]) : -1;
-      kernel.values[slot] = j < found ? scores[index_of(best[j])] : kEmpty;
+      const uint32_t bar = upper - (group < own ? 1 : 0);
+      each_lane<32>([&](int j) { count += others[j] > bar; });
     }
   }
+  counts[warp][lane] = count;
+  __syncthreads();
+  if (warp > 0 || 32 * own + lane >= kernel.k) return;
+  each_lane<kRankingWarps - 1>([&](int other) { count += counts[other + 1][lane]; });
+  const int64_t slot = int64_t{segment} * kernel.k + (key != 0 ? count : 32 * own + lane);
+  kernel.indices[slot] = key != 0 ? index_of(key) : -1;
+  kernel.values[slot] =
+      key != 0 ? kernel.scores[int64_t{segment / kernel.segments} * kernel.first[kernel.segments] +
+                               index_of(key)]
+               : kEmpty;
 }
 
 }  // namespace
@@ -165,9 +176,11 @@ void run_cuda(const TopK& kernel, Stream stream) {
       round.first_chunk[s + 1] =
           round.first_chunk[s] + TopK::chunks(round.first[s + 1] - round.first[s]);
     const int chunks = round.first_chunk[kernel.segments];
-    round.picked = chunks == kernel.segments ? nullptr : kernel.scratch[number % 2];
-    start(top_k, kernel.rows * chunks, kThreads, 0, stream, kernel, round);
-    if (round.picked == nullptr) return;
+    round.picked = kernel.scratch[number % 2];
+    start(pick_in_chunks, kernel.rows * chunks, kThreads, 0, stream, kernel, round);
+    if (chunks == kernel.segments)
+      return start(rank, kernel.rows * chunks * divide_up(kernel.k, 32), 32 * kRankingWarps, 0,
+                   stream, kernel, round.picked);
     round.keys = round.picked;
     for (int s = 0; s <= kernel.segments; ++s) round.first[s] = round.first_chunk[s] * kernel.k;
   }

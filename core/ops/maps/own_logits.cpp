@@ -1,6 +1,7 @@
 #include <maskwright/core/ops/differentiable.h>
+#include <maskwright/core/ops/kernels/hopper/convolution.h>
 #include <maskwright/core/ops/kernels/own_logits.h>
-#include <maskwright/core/ops/maps/cast_weights.h>
+#include <maskwright/core/ops/maps/fused_layer.h>
 #include <maskwright/core/ops/maps/own_logits.h>
 
 namespace maskwright::ops {
@@ -21,17 +22,39 @@ Tensor own_logits(const Tensor& input, const ConvWeights& upsample, const ConvWe
         upsample.weight.permute({2, 3, 1, 0}).reshape({4 * weight.size(1), -1, 1, 1}),
         upsample.bias.detach().repeat(4)};
   });
-  const Tensor x = packed(convolve(input, to_quarters, {}, {}, Activation::kRelu));
-  const int side = extent(x, 2);
+  const int side = extent(input, 2);
   const int width = extent(weight, 1);
-  const int parts = x.is_cuda() ? kernels::OwnLogits::kGpuParts : 1;
+  const Tensor last_weight = packed(weight);
+  const Tensor own_labels = packed(labels);
+  const Tensor logits =
+      at::empty({input.size(0), 2 * input.size(2), 2 * input.size(2)}, weight.options());
+  const int parts = input.is_cuda() ? kernels::OwnLogits::kGpuParts : 1;
+  kernels::OwnLogits kernel{logits.numel() * parts,
+                            element_of(input),
+                            parts,
+                            side,
+                            width,
+                            nullptr,
+                            pointer<int64_t>(own_labels),
+                            pointer<float>(last_weight),
+                            pointer<float>(bias),
+                            pointer<float>(logits)};
+  Tensor x;
+  if (width == kernels::TiledConvolution::Follower::kInputs &&
+      can_tile(input, to_quarters.weight, {})) {
+    const FusedLayer fused(input, {to_quarters, {}, true});
+    x = fused.attach({tiled_forward({.first = {fused.x, fused.cast},
+                                     .rectify = true,
+                                     .own = kernel,
+                                     .keeps_output = at::GradMode::is_enabled()})});
+  } else {
+    x = packed(convolve(input, to_quarters, {}, {}, Activation::kRelu));
+    kernel.features = pointer(x);
+    launch(x.device(), kernel);
+  }
+
   const auto forward = [&](TensorVector& saved) {
-    saved = {x, packed(weight), packed(labels)};
-    const Tensor logits = at::empty({x.size(0), 2 * x.size(2), 2 * x.size(2)}, weight.options());
-    launch(x.device(),
-           kernels::OwnLogits{logits.numel() * parts, element_of(x), parts, side, width, pointer(x),
-                              pointer<int64_t>(saved[2]), pointer<float>(saved[1]),
-                              pointer<float>(bias), pointer<float>(logits)});
+    saved = {x, last_weight, own_labels};
     return TensorVector{logits};
   };
   const auto backward = [side, width, gate = gate_of(x)](const TensorVector& saved,

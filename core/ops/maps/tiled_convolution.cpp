@@ -168,6 +168,7 @@ TiledOutputs tiled_forward(const TiledForward& layer) {
                     layer.rectify_follower, pointer(made.followed)};
   }
   job.output = layer.keeps_output ? pointer(made.y) : nullptr;
+  job.own = layer.own;
   job.bits = pointer(made.bits);
   job.moments = pointer<float>(made.moments);
   if (layer.fp8) made.rounded = to_float8(x, cast.weight, job.operand, layer.input);

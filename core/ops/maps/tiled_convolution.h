@@ -1,5 +1,6 @@
 #pragma once
 
+#include <maskwright/core/ops/kernels/own_logits.h>
 #include <maskwright/core/ops/maps/cast_weights.h>
 
 // Our own convolution for Hopper. Tensors are packed bf16.
@@ -41,6 +42,7 @@ struct TiledForward {
   bool bits = false, moments = false;  // Whether to make them.
   CastWeights follower;
   bool rectify_follower = false;
+  kernels::OwnLogits own{};  // As in `TiledConvolution`.
   bool keeps_output = true;  // If not, `y` is undefined with a follower, and else left unwritten.
   Float8 input;              // With `fp8`: the `output` of the layer that made x, if it has one.
   bool rounds = false;       // Whether to make that. Only where `suits_rounding`.

@@ -3,6 +3,7 @@
 #include <maskwright/core/ops/gpu_features.h>
 #include <maskwright/core/ops/maps/batch_norm.h>
 #include <maskwright/core/ops/maps/cast_weights.h>
+#include <maskwright/core/ops/maps/own_logits.h>
 #include <maskwright/core/ops/maps/resample.h>
 #include <maskwright/core/ops/maps/stem.h>
 #include <maskwright/tests/support/tensors.h>
@@ -232,4 +233,23 @@ TEST_CASE("fused pooling and upsampling compute what the plain ones do") {
   }
   check_against_plain({x}, {}, {},
                       [](const Inputs& in) { return ops::upsample_nearest(in[0], 2); });
+}
+
+TEST_CASE("each ROI's own logits are those that the plain layers give its class") {
+  const int64_t channels = GENERATE(24, 256);
+  at::manual_seed(0);
+  const Tensor labels = at::randint(3, {29});
+  check_against_plain(
+      {coarse_noise({29, 64, 7, 7})},
+      {at::randn({64, channels, 2, 2}) / 8, at::randn({channels}), at::randn({3, channels, 1, 1}),
+       at::randn({3})},
+      {},
+      [&](const Inputs& in) {
+        if (execution().fused)
+          return ops::own_logits(in[0], {in[1], in[2]}, {in[3], in[4]}, labels.to(in[0].device()));
+        const Tensor all =
+            at::conv2d(at::relu(at::conv_transpose2d(in[0], in[1], in[2], 2)), in[3], in[4]);
+        return all.index({at::arange(29), labels});
+      },
+      kReluSlack);
 }

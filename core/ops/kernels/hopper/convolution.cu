@@ -138,7 +138,10 @@ struct Part {
   int columns, first_row, end_row;
   int spacing = 1;
 
-  [[nodiscard]] int blocks() const { return columns == 256 ? 2 : 1; }
+  /// Sharing the weights pays for wide tiles, and where narrower ones are many.
+  [[nodiscard]] int blocks() const {
+    return columns == 256 || (columns == 128 && end_row - first_row > 100000) ? 2 : 1;
+  }
 };
 
 int rows_of(const TiledConvolution& job) {
@@ -200,7 +203,9 @@ template <Operand kOperand>
 void run(const TiledConvolution& job, const Part& part, Stream stream) {
   const Layout layout = lay_out(job, part);
   if (part.columns == 256) run<256, 2, kOperand>(job, layout, stream);
-  if (part.columns == 128) run<128, 1, kOperand>(job, layout, stream);
+  if (part.columns == 128)
+    part.blocks() == 2 ? run<128, 2, kOperand>(job, layout, stream)
+                       : run<128, 1, kOperand>(job, layout, stream);
   if (part.columns == 64) run<64, 1, kOperand>(job, layout, stream);
 }
 
@@ -225,12 +230,12 @@ double microseconds(const TiledConvolution& job, const Part& part) {
 std::array<Part, 2> plan(const TiledConvolution& job) {
   const int rows = rows_of(job);
   std::array<Part, 2> best{{{256, 0, rows}, {256, rows, rows}}};
-  if (job.follower.outputs > 0) return best;
+  if (job.follower.outputs > 0 || job.own.logits != nullptr) return best;
   double least = INFINITY;
   for (int wide = 256; wide >= 64; wide /= 2) {
     if (job.outputs % wide != 0) continue;
     const Layout all = lay_out(job, {wide, 0, rows});
-    const int blocks = Part{wide}.blocks();
+    const int blocks = Part{wide, 0, rows}.blocks();
     const int clusters = multiprocessors() / blocks;
     const int in_full_waves = all.tiles / clusters * clusters / all.across * blocks * kTileRows;
     for (int narrow = wide; narrow >= (job.spreads || job.crowded ? wide : 64); narrow /= 2) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <maskwright/core/ops/kernels/convolution.h>
+#include <maskwright/core/ops/kernels/own_logits.h>
 
 // Kernels for Hopper's tensor cores. They have no twin: other cards, and the tests, take cuDNN's.
 namespace maskwright::kernels {
@@ -58,6 +59,8 @@ struct TiledConvolution {
   float* largest = nullptr;         // Of that sample; starts at 0.
   float* rounded_factor = nullptr;  // What undoes the scale.
   Follower follower;
+  OwnLogits own{};  // If it has logits, they are made of the output. Its channels are those of a
+                    // follower.
   bool backwards = false;  // Starts at the last pixels, which the cache may still hold.
   bool crowded = false;    // Other kernels run beside it, and fill its last wave.
 };

@@ -44,18 +44,15 @@ __device__ inline void load_constants(const TiledConvolution& job, const Layout&
   };
   // For each group of outputs, four blocks of 32 swizzled rows.
   const int pair = threadIdx.x % kPairs;
-  for (int row = threadIdx.x / kPairs; row < divide_up(follower.outputs, kGroup) * kGroup;
-       row += kLoaders / kPairs) {
-    const int output = reordered(row);
-    const uint32_t to = ring + layout.follower_at + row / kGroup * kFollowerGroupBytes +
-                        (pair / 32 * kGroup + row % kGroup) * kDepthBytes +
-                        16 * (pair % 32 / 4 ^ row % 8) + pair % 4 * 4;
-    if (output < follower.outputs) {
-      copy_word(to, static_cast<const uint32_t*>(follower.weight) + output * kPairs +
-                        reordered(2 * pair) / 2);
-    } else {
-      write_shared(to, 0);
-    }
+  for (int group = 0; group * kGroup < follower.outputs; ++group) {
+    const auto* from = static_cast<const uint32_t*>(follower.weight) + reordered(2 * pair) / 2;
+    const uint32_t to = ring + layout.follower_at + group * kFollowerGroupBytes +
+                        pair / 32 * kGroup * kDepthBytes + pair % 4 * 4;
+    each_lane<kGroup / 2>([&](unsigned i) {
+      const unsigned row = 2 * i + threadIdx.x / kPairs % 2;
+      const int output = min(group * kGroup + reordered(row), follower.outputs - 1);
+      copy_word(to + row * kDepthBytes + 16 * (pair % 32 / 4 ^ row % 8), from + output * kPairs);
+    });
   }
   if (job.first.bias != nullptr) {
     for (int i = threadIdx.x; i < job.outputs / 2; i += kLoaders)
@@ -154,7 +151,11 @@ struct Finish {
               column + i % kGroups * kGroup);
       });
     }
-    if constexpr (Tiling::kColumns == TiledConvolution::Follower::kInputs) follow(pairs);
+    if constexpr (Tiling::kColumns == TiledConvolution::Follower::kInputs) {
+      follow(pairs);
+      if (Tiling::kOperand == Operand::kBFloat16 && job.own.logits != nullptr)
+        write_own_logits(pairs);
+    }
   }
 
   /// After the last tile. A block's tiles all have the same columns if it sums moments.
@@ -310,6 +311,31 @@ struct Finish {
     const uint32_t* own = pairs + sum_at(group, half, 0) / 2;
     static_cast<uint4*>(map)[(int64_t{rows[half]} * channels + first) / kLanes] = {own[0], own[2],
                                                                                    own[4], own[6]};
+  }
+
+  /// A tile's columns are one of the four pixels that each row becomes.
+  __device__ void write_own_logits(const uint32_t (&pairs)[kSums / 2]) const {
+    const OwnLogits& own = job.own;
+    each_lane<2>([&](int half) {
+      int roi = max(rows[half], 0);
+      const int pixel = peel(roi, own.side * own.side);
+      const int64_t label = __ldg(own.labels + roi);
+      const float* weight = own.weight + label * Tiling::kColumns + column % Tiling::kColumns;
+      float sum = 0;
+      each_lane<kGroups>([&](int group) {
+        const Lanes factors = load<float>(weight, group * kGroup);
+        const uint32_t* values = pairs + sum_at(group, half, 0) / 2;
+        each_lane([&](int lane) {
+          sum += factors[lane] * lane_of({values[0], values[2], values[4], values[6]}, lane);
+        });
+      });
+      sum += __shfl_xor_sync(kWholeWarp, sum, 1);
+      sum += __shfl_xor_sync(kWholeWarp, sum, 2);
+      if (threadIdx.x % 4 != 0 || rows[half] < 0) return;
+      own.logits[roi * 4 * own.side * own.side +
+                 place_of_quarter(4 * pixel + column / Tiling::kColumns, own.side)] =
+          sum + own.bias[label];
+    });
   }
 
   /// The rounded sums lie in the registers just as the tensor cores want their left side.
