@@ -110,7 +110,8 @@ class Stage {
   /// Pools from the heads' own maps, and leaves an undefined place for each of `windows` it adds.
   void plan(HeadChain& chain, std::vector<ops::Windows>& windows) const {
     const HeadChain::Link& leader = chain.links[0];
-    if (can_pack(chain, step_, teacher_)) chain.packing = ops::pack(leader.step.rois.valid);
+    if (can_pack(chain, step_, teacher_))
+      chain.packing = ops::pack(leader.step.rois.valid, chain.links.size() == 1 ? 16 : 8);
     const Tensor boxes = boxes_to_pool(*leader.head, leader.step.rois);
     std::map<int, size_t> by_size;
     for (HeadChain::Link& link : chain.links) {

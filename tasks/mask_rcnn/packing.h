@@ -24,7 +24,7 @@ void add_losses(Tensors& losses, Tensors more, const std::string& head);
 /// Runs the heads on all slots, and leaves their outputs in their steps.
 [[nodiscard]] Tensors chain_losses(HeadChain& chain);
 
-/// Each head's sole loss, at the cost of the slots in use: the device chooses how many eighths of
+/// Each head's sole loss, at the cost of the slots in use: the device chooses how many of
 /// the rows the heads run on. So that one choice covers both passes, their backward pass runs here
 /// too and adds to their parameters' grad(). The caller must therefore call backward(), and give
 /// each result the gradient `loss_gradient`. The heads must have no BatchNorm.

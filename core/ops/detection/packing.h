@@ -6,7 +6,7 @@
 
 namespace maskwright::ops {
 
-/// An order of slots in which those in use come first, and which eighths of it hold them.
+/// An order of slots in which those in use come first, and how many parts of it hold them.
 struct Packing {
   Tensor slots;   // int64 [N * R]: the slot in each row.
   Tensor rows;    // int64 [N * R]: the row of each slot.
@@ -24,7 +24,7 @@ struct Packing {
   [[nodiscard]] Tensor take(const Tensor& all, int index) const;
 };
 
-/// valid: bool [N, R].
-[[nodiscard]] Packing pack(const Tensor& valid);
+/// valid: bool [N, R]. More parts waste fewer rows, but each must be planned and captured.
+[[nodiscard]] Packing pack(const Tensor& valid, int parts = 8);
 
 }  // namespace maskwright::ops

@@ -117,7 +117,7 @@ __device__ void compute(Tiling& tiling) {
     accumulate(tiling, depth / Tiling::kDepth, sums);
     finish.end(sums);
   }
-  if (job.moments != nullptr) finish.write_moments();
+  if (Tiling::kMoments && job.moments != nullptr) finish.write_moments();
 }
 
 template <typename Tiling>
@@ -138,10 +138,7 @@ struct Part {
   int columns, first_row, end_row;
   int spacing = 1;
 
-  /// Sharing the weights pays for wide tiles, and where narrower ones are many.
-  [[nodiscard]] int blocks() const {
-    return columns == 256 || (columns == 128 && end_row - first_row > 100000) ? 2 : 1;
-  }
+  [[nodiscard]] int blocks() const { return columns == 256 ? 2 : 1; }
 };
 
 int rows_of(const TiledConvolution& job) {
@@ -190,23 +187,37 @@ Maps describe(const TiledConvolution& job, const Layout& layout, int copied_outp
   return maps;
 }
 
-template <int kColumns, int kBlocks, Operand kOperand>
+template <int kColumns, int kBlocks, Operand kOperand, Extras kExtras>
 void run(const TiledConvolution& job, const Layout& layout, Stream stream) {
   int clusters = std::min(layout.tiles, multiprocessors() / kBlocks);
   if (job.moments != nullptr) clusters = std::max(clusters / layout.across, 1) * layout.across;
-  start_early(convolve_tiles<Tiling<kColumns, kBlocks, kOperand>>, clusters * kBlocks,
+  start_early(convolve_tiles<Tiling<kColumns, kBlocks, kOperand, kExtras>>, clusters * kBlocks,
               kAlignment + layout.bias_at + 2 * (job.outputs + job.follower.outputs), stream,
               describe(job, layout, kColumns / kBlocks), job, layout);
 }
 
-template <Operand kOperand>
+template <Operand kOperand, Extras kExtras>
 void run(const TiledConvolution& job, const Part& part, Stream stream) {
   const Layout layout = lay_out(job, part);
-  if (part.columns == 256) run<256, 2, kOperand>(job, layout, stream);
-  if (part.columns == 128)
-    part.blocks() == 2 ? run<128, 2, kOperand>(job, layout, stream)
-                       : run<128, 1, kOperand>(job, layout, stream);
-  if (part.columns == 64) run<64, 1, kOperand>(job, layout, stream);
+  if (part.columns == 256) run<256, 2, kOperand, kExtras>(job, layout, stream);
+  if (part.columns == 128) run<128, 1, kOperand, kExtras>(job, layout, stream);
+  if (part.columns == 64) run<64, 1, kOperand, kExtras>(job, layout, stream);
+}
+
+template <Operand kOperand>
+void run(const TiledConvolution& job, const Part& part, Stream stream) {
+  const bool follows = job.follower.outputs > 0 || job.own.logits != nullptr;
+  const bool sums = job.moments != nullptr;
+  if (!job.spreads && !job.coarse_residual && job.gate == nullptr && job.largest == nullptr) {
+    if (!follows && !sums) return run<kOperand, Extras::kNone>(job, part, stream);
+    if constexpr (kOperand != Operand::kWideFloat8) {
+      if (!sums) return run<256, 2, kOperand, Extras::kFollower>(job, lay_out(job, part), stream);
+    }
+    if constexpr (kOperand == Operand::kBFloat16) {
+      if (!follows) return run<kOperand, Extras::kMoments>(job, part, stream);
+    }
+  }
+  run<kOperand, Extras::kAll>(job, part, stream);
 }
 
 void run(const TiledConvolution& job, const Part& part, Stream stream) {

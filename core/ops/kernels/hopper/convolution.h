@@ -48,19 +48,18 @@ struct TiledConvolution {
   const void* gate = nullptr;       // Open where it is above 0,
   const void* gate_bits = nullptr;  // or where these `bits` of an earlier call are set.
   bool rectify = false;
-  void* output = nullptr;         // May be null with a follower.
-  void* bits = nullptr;           // Where the output is above 0, in the order of `SignBits`.
-  float* moments = nullptr;       // [2, outputs]: gains the sums of `first` and of its square.
-  const void* weigher = nullptr;  // If so, those of `output` and of its product with this map. Not
-                                  // with `gate` or `spreads`.
+  void* output = nullptr;    // May be null.
+  void* bits = nullptr;      // Where the output is above 0, in the order of `SignBits`.
+  float* moments = nullptr;  // [2, outputs]: gains the sums of `first` and of its square,
+  // or those of `output` and of its product with this map. Not with `gate` or `spreads`.
+  const void* weigher = nullptr;
   // The output in E4M3, for a layer without ReLU and of a multiple of 256 outputs. Its scale comes
   // from a first launch on an even sample of the pixels.
   void* rounded = nullptr;
   float* largest = nullptr;         // Of that sample; starts at 0.
   float* rounded_factor = nullptr;  // What undoes the scale.
   Follower follower;
-  OwnLogits own{};  // If it has logits, they are made of the output. Its channels are those of a
-                    // follower.
+  OwnLogits own{};         // Made of the output, if it has `logits`; only of 256 channels.
   bool backwards = false;  // Starts at the last pixels, which the cache may still hold.
   bool crowded = false;    // Other kernels run beside it, and fill its last wave.
 };

@@ -89,7 +89,7 @@ struct Finish {
     each_lane<2>([&](int half) {
       const int row = tile.row + own_row(half);
       rows[half] = row;
-      if (job.spreads || job.coarse_residual) {
+      if (Tiling::kAll && (job.spreads || job.coarse_residual)) {
         int line = row;
         const int x = peel(line, layout.width);
         coarse[half] = line / 2 * (layout.width / 2) + x / 2;
@@ -108,7 +108,7 @@ struct Finish {
       const float factor = job.factors[0] * job.factors[1];
       each_lane<kSums>([&](int i) { sums[i] *= factor; });
     }
-    if (job.moments != nullptr && job.weigher == nullptr) {
+    if (Tiling::kMoments && job.moments != nullptr && job.weigher == nullptr) {
       each_lane<kGroups>([&](int group) {
         add_moments(sums, group,
                     [&](int half, int lane) { return sums[sum_at(group, half, lane)]; });
@@ -120,27 +120,27 @@ struct Finish {
     const auto pass = [](float& sum, float x) { sum = x > 0 ? sum : 0; };
     if (layout.copies_residual) {
       combine_copied(sums, add);
-    } else if (job.residual != nullptr) {
+    } else if (Tiling::kAll && job.residual != nullptr) {
       const int from[2] = {job.coarse_residual ? coarse[0] : rows[0],
                            job.coarse_residual ? coarse[1] : rows[1]};
       combine(sums, job.residual, from, add);
     }
-    if (layout.copies_gate && job.gate != nullptr) {
+    if (Tiling::kAll && layout.copies_gate && job.gate != nullptr) {
       combine_copied(sums, pass);
-    } else if (job.gate != nullptr) {
+    } else if (Tiling::kAll && job.gate != nullptr) {
       combine(sums, job.gate, rows, pass);
     } else if (job.gate_bits != nullptr) {
       each_bit([&](int half, int word, int bit, int at) {
         if ((open[half][word] >> bit & 1) == 0) sums[at] = 0;
       });
     }
-    if (job.weigher != nullptr) {
+    if (Tiling::kMoments && job.weigher != nullptr) {
       each_copied(sums, [&](int group, const uint4(&values)[2]) {
         add_moments(sums, group, [&](int half, int lane) { return lane_of(values[half], lane); });
       });
     }
     if (job.bits != nullptr) write_bits(sums);
-    if (Tiling::kOperand != Operand::kWideFloat8 && job.largest != nullptr)
+    if (Tiling::kAll && Tiling::kOperand != Operand::kWideFloat8 && job.largest != nullptr)
       job.rounded != nullptr ? write_rounded(sums) : note_largest(sums);
 
     uint32_t pairs[kSums / 2];
@@ -151,7 +151,7 @@ struct Finish {
               column + i % kGroups * kGroup);
       });
     }
-    if constexpr (Tiling::kColumns == TiledConvolution::Follower::kInputs) {
+    if constexpr (Tiling::kFollows) {
       follow(pairs);
       if (Tiling::kOperand == Operand::kBFloat16 && job.own.logits != nullptr)
         write_own_logits(pairs);
@@ -272,7 +272,7 @@ struct Finish {
       });
       // Without this the copy engine may overwrite the stage before the reads above are done.
       pin(sums);
-      pin(moments[1]);
+      if (Tiling::kMoments) pin(moments[1]);
       fence_shared();
       __syncwarp();
       tiling.release(tiling.stage);

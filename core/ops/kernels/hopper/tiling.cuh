@@ -30,12 +30,21 @@ struct Tile {
   int odd_y, odd_x;  // Which of every four pixels a convolution that spreads writes here.
 };
 
+/// What a kernel can do beside a bias, a copied residual, ReLU and bits. Code that is never reached
+/// still costs a layer that waits for memory a twentieth of its time.
+enum class Extras { kNone, kFollower, kMoments, kAll };
+
 /// A cluster of kBlocks takes that many tiles of the same outputs, and reads their weights once.
-template <int kColumns, int kBlocks, Operand kOperandType>
+template <int kColumns, int kBlocks, Operand kOperandType, Extras kExtras>
 struct Tiling : Ring<kColumns, kBlocks> {
   static constexpr Operand kOperand = kOperandType;
   static constexpr int kDepth = kDepthBytes / (kOperand == Operand::kBFloat16 ? 2 : 1);
   static constexpr int kBoxes = kColumns > kBoxColumns ? 2 : 1;  // That a stage holds.
+
+  static constexpr bool kAll = kExtras == Extras::kAll;
+  static constexpr bool kMoments = kAll || kExtras == Extras::kMoments;
+  static constexpr bool kFollows =
+      (kAll || kExtras == Extras::kFollower) && kColumns == TiledConvolution::Follower::kInputs;
 
   const TiledConvolution& job;
   const Layout& layout;
