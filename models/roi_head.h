@@ -89,7 +89,7 @@ class RoiHead : public torch::nn::Module {
   [[nodiscard]] virtual bool is_class_tensor(const std::string& /*name*/) const { return false; }
 
   /// If a head of objects or masks has one loss, which is a `Rois::mean`, naming it here lets
-  /// training skip the slots that are not in use.
+  /// training and inference skip the slots that are not in use.
   [[nodiscard]] virtual std::string sole_loss() const { return {}; }
 };
 

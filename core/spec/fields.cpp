@@ -268,7 +268,7 @@ std::vector<Field> fields_of(Spec& spec) {
   t.add("task", &spec.task, kAny, "Instance or semantic segmentation.", kInherited);
   t.add("seed", &spec.seed, kAny, "Seeds the first weights and every random draw.", kOnlyTrains);
   t.add("device", &spec.device, kAny, "auto, cpu, cuda or cuda:N.", kRunTime | kResumable);
-  t.add("precision", &spec.precision, kAny, "`auto` is bf16 on GPUs that have it, fp16 with loss scaling on older ones and fp32 on the CPU. `fp8` needs an H100 or H200: it is bf16, but trains the wide 3 × 3 convolutions of the neck and heads in 8 bits.", kRunTime | kResumable);
+  t.add("precision", &spec.precision, kAny, "`auto` is bf16 on GPUs that have it, fp16 with loss scaling on older ones and fp32 on the CPU. `fp8` needs an H100 or H200: it is bf16, but trains the wide 3 × 3 convolutions in 8 bits.", kRunTime | kResumable);
   t.add("fast_path", &spec.fast_path, kAny, "false runs stock LibTorch layers, with no fusion and no CUDA graph.", kRunTime | kResumable);
   add_data(t, spec.data);
   add_model(t, spec.model);
