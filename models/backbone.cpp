@@ -58,8 +58,8 @@ std::map<int, size_t> levels_of(const Backbone& backbone) {
   return levels;
 }
 
-std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x, bool finest) {
-  auto* sparing = finest ? nullptr : dynamic_cast<SparesFinestMap*>(&backbone);
+std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x, bool for_fpn) {
+  auto* sparing = for_fpn ? dynamic_cast<SparesFinestMap*>(&backbone) : nullptr;
   std::vector<Tensor> maps = sparing != nullptr ? sparing->coarser_maps(x) : backbone.forward(x);
   const std::vector<int> strides = backbone.strides();
   if (maps.size() != strides.size())
@@ -80,6 +80,7 @@ std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x, bool finest) {
 }
 
 void register_backbone(const std::string& name, BackboneFactory factory) {
+  has_own_parts = true;
   registry()[name] = std::move(factory);
 }
 

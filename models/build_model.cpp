@@ -8,6 +8,7 @@
 #include <maskwright/models/layers.h>
 #include <maskwright/models/layers/product.h>
 #include <maskwright/models/model.h>
+#include <maskwright/models/registry.h>
 #include <maskwright/models/task_model.h>
 #include <maskwright/models/weights/freeze.h>
 #include <maskwright/models/widths.h>
@@ -71,7 +72,9 @@ std::shared_ptr<Model> load_model(const Checkpoint& checkpoint) {
     refuse("the checkpoint's weights are not finite (in {}); take an earlier one", name);
   }
   std::shared_ptr<Model> model = [&] {
-    const BlankWeights blank;
+    // A program's own part may read fresh weights, or count on the seeded draws after them.
+    std::optional<BlankWeights> blank;
+    if (!has_own_parts) blank.emplace();
     return build_model(checkpoint.spec, checkpoint.classes);
   }();
   const Tensors stored = to_tensors(checkpoint.weights);

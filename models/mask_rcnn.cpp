@@ -121,7 +121,7 @@ std::vector<Tensor> MaskRcnn::features(const Tensor& images) {
 }
 
 std::vector<Tensor> MaskRcnn::pyramid(const Tensor& pixels) {
-  std::vector<Tensor> levels = fpn->forward(maps_of(*backbone, pixels, reads_finest_level(*fpn)));
+  std::vector<Tensor> levels = fpn->forward(maps_of(*backbone, pixels, is_fpn(*fpn)));
   const int wanted = spec.model.fpn.max_level - spec.model.fpn.min_level + 1;
   if (std::ssize(levels) != wanted)
     refuse("the neck gives {} levels, but model.fpn calls for {}", levels.size(), wanted);

@@ -13,6 +13,7 @@ std::map<std::string, NeckFactory>& registry() {
 }  // namespace
 
 void register_neck(const std::string& name, NeckFactory factory) {
+  has_own_parts = true;
   registry()[name] = std::move(factory);
 }
 

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <string>
 
 #include <maskwright/core/log.h>
 
 namespace maskwright {
+
+/// Whether the program has registered a backbone, a neck or a head.
+inline std::atomic<bool> has_own_parts = false;
 
 /// The factory that the spec's `key` names. Refuses a name that nobody has registered.
 template <typename Factory>

@@ -94,6 +94,7 @@ void HeadSpec::refuse_unknown_keys() const {
 }
 
 void register_roi_head(const std::string& name, RoiHeadFactory factory) {
+  has_own_parts = true;
   registry()[name] = std::move(factory);
 }
 

@@ -90,6 +90,7 @@ class RoiHead : public torch::nn::Module {
 
   /// If a head of objects or masks has one loss, which is a `Rois::mean`, naming it here lets
   /// training and inference skip the slots that are not in use.
+  /// It may then see the slots of a whole batch as those of one image.
   [[nodiscard]] virtual std::string sole_loss() const { return {}; }
 };
 

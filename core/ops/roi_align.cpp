@@ -83,6 +83,10 @@ void check_pyramid(const TensorVector& levels, const std::vector<Windows>& sets)
                     level.size(2) * level.size(3) > 0,
                 "pool: got levels ", levels[0].sizes(), " and ", level.sizes(),
                 ", want [N, C, H, W] with one N, C and type");
+    TORCH_CHECK(
+        c10::multiply_integers(level.sizes().slice(1)) <= std::numeric_limits<int32_t>::max(),
+        "pool: got a level ", level.sizes(),
+        ", want fewer than 2^31 values an image; lower the image size");
   }
   for (const Windows& windows : sets) {
     TORCH_CHECK(windows.levels.size(0) == levels[0].size(0) &&

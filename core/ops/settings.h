@@ -22,7 +22,8 @@ class KeptSettings {
 void honour_cpu_quota();
 
 /// While it lives, malloc keeps the memory that a step frees. Otherwise each step on the CPU spends
-/// a twentieth of its time getting those pages back from the system.
+/// a twentieth of its time getting those pages back from the system. glibc's thresholds cannot
+/// be read, so afterwards they are fixed where they would have settled.
 class KeptHeap {
  public:
   KeptHeap();

@@ -12,7 +12,7 @@ inline constexpr int kTopLevel = 5;
 /// For each level that the backbone has, the place among its maps. Refuses strides that cannot be.
 [[nodiscard]] std::map<int, size_t> levels_of(const Backbone& backbone);
 
-/// A backbone that is faster if it need not give its map of stride 2.
+/// A backbone that is faster if our own pyramid alone reads its maps.
 class SparesFinestMap {
  public:
   virtual ~SparesFinestMap() = default;
@@ -20,7 +20,8 @@ class SparesFinestMap {
   virtual std::vector<Tensor> coarser_maps(const Tensor& x) = 0;
 };
 
-/// `backbone.forward(x)`, held to the strides that it declares. finest: whether level 1 is read.
-[[nodiscard]] std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x, bool finest = true);
+/// `backbone.forward(x)`, held to the strides that it declares. for_fpn: nothing else reads them.
+[[nodiscard]] std::vector<Tensor> maps_of(Backbone& backbone, const Tensor& x,
+                                          bool for_fpn = false);
 
 }  // namespace maskwright

@@ -52,11 +52,11 @@ class Block : public torch::nn::Module {
   }
 
   /// in: the outputs of the block before, whose `y` may become an alias. `next` may be null.
-  BlockOutputs forward(BlockOutputs& in, const Block* next) {
+  BlockOutputs forward(BlockOutputs& in, const Block* next, bool shares) {
     Tensor y =
         in.next.defined() ? std::exchange(in.next, {}) : convs_[0]->forward_beside_shortcut(in.y);
     for (size_t i = 1; i + 1 < convs_.size(); ++i) y = convs_[i]->forward(y);
-    return end_block(*convs_.back(), y, in.y, shortcut_.get(),
+    return end_block(*convs_.back(), y, in.y, shortcut_.get(), shares,
                      next != nullptr ? next->convs_[0].get() : nullptr);
   }
 
@@ -90,11 +90,11 @@ class ResNet : public Backbone, public SparesFinestMap {
 
   std::vector<Tensor> forward(const Tensor& x) override {
     const Tensor finest = stem_->forward(x);
-    return run_stages(finest, blocks::max_pool(finest, 3, 2, 1));
+    return run_stages(finest, blocks::max_pool(finest, 3, 2, 1), false);
   }
 
   std::vector<Tensor> coarser_maps(const Tensor& x) override {
-    return run_stages({}, forward_and_pool(*stem_, x));
+    return run_stages({}, forward_and_pool(*stem_, x), execution().accumulate_in_place);
   }
 
   [[nodiscard]] std::vector<int64_t> channels() const override { return channels_; }
@@ -155,7 +155,9 @@ class ResNet : public Backbone, public SparesFinestMap {
   }
 
  private:
-  std::vector<Tensor> run_stages(const Tensor& finest, Tensor pooled) {
+  /// aliases: a stage's map may be taken as the next has left it, which then adds up its gradients.
+  /// Later maps no longer depend on that tensor, which a program's hooks would notice.
+  std::vector<Tensor> run_stages(const Tensor& finest, Tensor pooled, bool aliases) {
     std::vector<Tensor> maps{finest};
     BlockOutputs last{std::move(pooled)};
     for (size_t s = 0; s < stages_.size(); ++s) {
@@ -164,9 +166,9 @@ class ResNet : public Backbone, public SparesFinestMap {
         const Block* next = b + 1 < stage.size()     ? stage[b + 1].get()
                             : s + 1 < stages_.size() ? stages_.at(s + 1)[0].get()
                                                      : nullptr;
-        BlockOutputs made = stage[b]->forward(last, next);
-        // A stage's map is taken as the next has left it, which then adds up its gradients.
-        if (s > 0 && b == 0) maps.push_back(last.y);
+        const Tensor input = last.y;
+        BlockOutputs made = stage[b]->forward(last, next, aliases);
+        if (s > 0 && b == 0) maps.push_back(aliases ? last.y : input);
         last = std::move(made);
       }
     }

@@ -27,7 +27,8 @@ class Conv : public Layer {
   Tensor forward(const Tensor& x, const Tensor& residual = {}, const Tensor& valid = {});
 
   /// `forward(x)` for a residual block's first layer: it may replace x by an alias for the
-  /// shortcut, whose gradient its own is then added to without a pass of its own.
+  /// shortcut, whose gradient its own is then added to without a pass of its own. That may
+  /// happen in place, so only one of our layers may read the alias.
   Tensor forward_beside_shortcut(Tensor& x);
 
   /// The outputs for some cells alone, given the pixels around each: [R, C, k, k] to [R, out, 1,

@@ -43,12 +43,12 @@ Tensor forward_on_coarser(Conv& conv, const Tensor& x, const Tensor& coarser, co
       .y;
 }
 
-BlockOutputs end_block(Conv& last, const Tensor& x, Tensor& input, Conv* shortcut,
+BlockOutputs end_block(Conv& last, const Tensor& x, Tensor& input, Conv* shortcut, bool shares,
                        const Conv* next) {
   const auto op = as_op(last);
   const auto projection = shortcut != nullptr ? as_op(*shortcut) : std::nullopt;
   // At a stride of 1 the gradient would be added in place to that of unknown readers.
-  const bool shares = shortcut != nullptr && shortcut->options().stride > 1;
+  shares = shares && shortcut != nullptr && shortcut->options().stride > 1;
   if (!op || (shortcut != nullptr && !projection)) {
     if (shortcut == nullptr) return {last.forward(x, input)};
     return {last.forward(

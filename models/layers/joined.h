@@ -25,9 +25,10 @@ struct BlockOutputs {
 };
 
 /// `last.forward(x, shortcut->forward(input))`, or with `input` itself if there is no shortcut.
-/// With one, `input` may become an alias for its later readers. `next` may be null too.
+/// With one that `shares`, `input` may become an alias for its later readers. `next` may be null
+/// too.
 [[nodiscard]] BlockOutputs end_block(Conv& last, const Tensor& x, Tensor& input, Conv* shortcut,
-                                     const Conv* next);
+                                     bool shares, const Conv* next);
 
 /// Whether `joined_weights` may stand in for this layer.
 [[nodiscard]] bool can_join(const Layer& layer);

@@ -90,8 +90,6 @@ class Fpn : public Neck {
     return levels;
   }
 
-  [[nodiscard]] int min_level() const { return spec_.min_level; }
-
  private:
   Tensor input_for(int level, const std::vector<Tensor>& maps, const Tensor& coarser) {
     if (places_.contains(level)) return maps.at(places_.at(level));
@@ -107,10 +105,7 @@ class Fpn : public Neck {
 
 }  // namespace
 
-bool reads_finest_level(const Neck& neck) {
-  const auto* fpn = dynamic_cast<const Fpn*>(&neck);
-  return fpn == nullptr || fpn->min_level() <= 1;
-}
+bool is_fpn(const Neck& neck) { return dynamic_cast<const Fpn*>(&neck) != nullptr; }
 
 std::shared_ptr<Neck> make_fpn(const Backbone& backbone, const ModelSpec& spec) {
   return std::make_shared<Fpn>(backbone, spec);

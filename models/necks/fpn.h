@@ -9,7 +9,6 @@ namespace maskwright {
 /// pooling.
 [[nodiscard]] std::shared_ptr<Neck> make_fpn(const Backbone& backbone, const ModelSpec& spec);
 
-/// False only if it is sure to leave the map of stride 2 unread.
-[[nodiscard]] bool reads_finest_level(const Neck& neck);
+[[nodiscard]] bool is_fpn(const Neck& neck);
 
 }  // namespace maskwright

@@ -1,3 +1,5 @@
+#include <torch/autograd.h>
+
 #include <maskwright/core/io/safetensors.h>
 #include <maskwright/models/blocks.h>
 #include <maskwright/models/layers.h>
@@ -99,4 +101,20 @@ TEST_CASE("a checkpoint whose tensors do not fit its spec is refused") {
   const std::string name = GENERATE("backbone.stem.norm.bias", "box_head.classes.bias");
   checkpoint.weights[name] = Array::zeros(DType::kFloat32, {2});
   CHECK_THROWS_WITH(load_model(checkpoint), Mentions(name));
+}
+
+TEST_CASE("a ResNet's later maps depend on the earlier ones that it returns") {
+  const auto backbone = make_backbone({.backbone = "resnet50"});
+  at::manual_seed(0);
+  for (const auto& item : backbone->named_parameters()) {
+    if (item.key().ends_with("norm.weight")) item.value().detach().fill_(0.5);
+  }
+  backbone->eval();
+  const Tensor x = at::randn({1, 3, 32, 32});
+  const auto gradient = [&](bool fused) {
+    const ExecutionScope scope({.fused = fused, .accumulate_in_place = true});
+    const std::vector<Tensor> maps = backbone->forward(x);
+    return torch::autograd::grad({maps[4].square().sum()}, {maps[3]})[0];
+  };
+  CHECK(distance(gradient(true), gradient(false)) < 1e-3);
 }

@@ -151,6 +151,7 @@ template <typename T>
 __global__ void __launch_bounds__(kThreads, 2)
     pool_backward_tiles(const __grid_constant__ PoolWindowsBackward kernel,
                         const __grid_constant__ PyramidTiles tiles) {
+#if __CUDA_ARCH__ >= 800
   __shared__ Shared<T> shared;
   const Pyramid& pyramid = kernel.pyramid;
   const Tile tile = tiles.tile(pyramid);
@@ -182,6 +183,7 @@ __global__ void __launch_bounds__(kThreads, 2)
                  threadIdx.x % 4 * kLanes,
              values);
   });
+#endif
 }
 
 }  // namespace

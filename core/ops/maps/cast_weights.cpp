@@ -22,6 +22,16 @@ kernels::FoldWeights folding(const ConvWeights& source, const CastWeights& cast)
           pointer(cast.bias)};
 }
 
+/// Rises whenever an op changes one of them in place.
+int64_t version_of(const ConvWeights& source) {
+  const NormTensors& norm = source.norm;
+  int64_t sum = 0;
+  for (const Tensor* tensor :
+       {&source.weight, &source.bias, &norm.weight, &norm.bias, &norm.mean, &norm.variance})
+    sum += tensor->defined() && !tensor->is_inference() ? tensor->_version() : 0;
+  return sum;
+}
+
 kernels::MirrorWeights mirroring(const CastWeights& cast) {
   const Tensor& weight = cast.weight;
   return {weight.numel() / kLanes / kLanes,
@@ -70,7 +80,11 @@ CastWeights cast_weights(const ConvLayer& layer, const Tensor& like, bool mirror
     launch(like.device(), folding(source, made));
     entry->source = source;
     cast = made;
+  } else if (entry->version != version_of(source)) {  // A program's forward pass has changed them.
+    launch(like.device(), folding(source, cast));
+    if (cast.mirrored.defined()) launch(like.device(), mirroring(cast));
   }
+  entry->version = version_of(source);
   if (mirrored && !cast.mirrored.defined()) {
     cast.mirrored = empty_map({sizes[1], sizes[0], sizes[2], sizes[3]}, like);
     launch(like.device(), mirroring(cast));
@@ -102,9 +116,10 @@ void WeightCache::refresh() {
     std::vector<kernels::MirrorWeights> mirrors;
   };
   std::map<at::ScalarType, Jobs> by_type;
-  for (const auto& [key, entry] : entries_) {
+  for (auto& [key, entry] : entries_) {
     const CastWeights& cast = entry.cast;
     if (!cast.weight.defined()) continue;
+    entry.version = version_of(entry.source);
     Jobs& jobs = by_type[cast.weight.scalar_type()];
     jobs.device = cast.weight.device();
     jobs.folds.push_back(folding(entry.source, cast));

@@ -49,6 +49,7 @@ class WeightCache {
 
   struct Entry {
     ConvWeights source;
+    int64_t version = 0;  // Of `source`, when it was cast.
     CastWeights cast;
     ConvWeights derived;
   };
@@ -68,7 +69,8 @@ void launch_all(at::Device device, const std::vector<Kernel>& all) {
       continue;
     }
     some.add(kernel);
-    if (some.size == some.kMost || &kernel == &all.back()) launch(device, std::exchange(some, {}));
+    if (some.size == some.kMost || &kernel == &all.back())
+      launch(device, std::exchange(some, kernels::Several<Kernel>()));
   }
 }
 

@@ -188,9 +188,13 @@ TEST_CASE("cached weights follow their parameters from one refresh to the next")
         CHECK(ops::cast_weights({{weight, bias}}, like, true).weight.is_same(cast.weight));
         CHECK_FALSE(ops::cast_weights({{weight}}, like, false).bias.defined());
       }
-      for (const Tensor& weight : weights) weight.normal_();
-      bias.normal_();
+      // As the optimizer's kernel does, which autograd's version counters do not see.
+      for (const Tensor& weight : weights) weight.variable_data().normal_();
+      bias.variable_data().normal_();
     }
+    weights[0].fill_(2);  // As a program's forward pass might.
+    const ops::CastWeights cast = ops::cast_weights({{weights[0], bias}}, like, true);
+    CHECK((cast.weight == 2).logical_and(cast.mirrored.transpose(0, 1) == 2).all().item<bool>());
   }
 }
 
