@@ -104,7 +104,7 @@ def test_train_prune_retrain_and_export_agree(maskwright, spec, tmp_path, backbo
         tmp_path / "again",
         *options,
         f"model.pretrained={pruned}",
-        "train.steps=24",
+        "train.steps=48",
         "train.optimizer=adamw",
     )
     assert parameters(retrained) == parameters(pruned) < parameters(full)

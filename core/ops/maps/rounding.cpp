@@ -12,8 +12,11 @@ Tensor round_to_int8(const Tensor& x, const Tensor& range, bool covers) {
   if (!execution().fused || !has_kernels(x) || !by_row || run % kernels::kLanes != 0 ||
       (needs_gradient(x) && !covers)) {
     const Tensor step = range.clamp_min(Kernel::kLeastRange) / Kernel::kSteps;
-    const Tensor scaled = (x.to(at::kFloat) / step).clamp(-Kernel::kSteps - 1, Kernel::kSteps);
-    const Tensor rounded = (scaled + (scaled.round() - scaled).detach()) * step;
+    const Tensor scaled = x.to(at::kFloat) / step;
+    const Tensor held = scaled.clamp(-Kernel::kSteps - 1, Kernel::kSteps);
+    // The largest value of a range can come out a hair beyond it, and must keep its gradient.
+    const Tensor& passed = covers ? scaled : held;
+    const Tensor rounded = (passed + (held.round() - passed).detach()) * step;
     return at::where(range > 0, rounded.to(x.scalar_type()), x);
   }
   return differentiable(

@@ -5,6 +5,7 @@
 #include <maskwright/core/ops/maps/cast_weights.h>
 #include <maskwright/core/ops/maps/own_logits.h>
 #include <maskwright/core/ops/maps/resample.h>
+#include <maskwright/core/ops/maps/rounding.h>
 #include <maskwright/core/ops/maps/stem.h>
 #include <maskwright/tests/support/tensors.h>
 
@@ -256,4 +257,12 @@ TEST_CASE("each ROI's own logits are those that the plain layers give its class"
         return all.index({at::arange(29), labels});
       },
       kReluSlack);
+}
+
+TEST_CASE("rounding passes the gradient of the value that sets a range") {
+  const ExecutionScope scope({.fused = GENERATE(false, true)});
+  at::manual_seed(0);
+  const Tensor weight = at::randn({500, 8}).requires_grad_();
+  ops::round_to_int8(weight, weight.detach().abs().amax(1, true), true).sum().backward();
+  CHECK(distance(weight.grad(), at::ones_like(weight)) < 1e-6);
 }
