@@ -41,9 +41,13 @@ struct NormalizePixels {
   template <typename T>
   MASKWRIGHT_INLINE void item(int i) const {
     auto values = load<uint8_t, kWidth>(pixels, int64_t{i} * kWidth);
+    const float means[] = {mean[0], mean[1], mean[2]};
+    const float factors[] = {factor[0], factor[1], factor[2]};
     int c = i % channels * kWidth % channels;
     each_lane<kWidth>([&](int lane) {
-      values[lane] = (values[lane] - mean[c]) * factor[c];
+      // Threads that index a kernel's arguments differently would take turns.
+      const auto own = [c](const float* all) { return c == 0 ? all[0] : c == 1 ? all[1] : all[2]; };
+      values[lane] = (values[lane] - own(means)) * own(factors);
       c = c + 1 < channels ? c + 1 : 0;
     });
     store<T>(output, int64_t{i} * kWidth, values);

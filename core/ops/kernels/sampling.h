@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include <maskwright/core/batch_layout.h>
 #include <maskwright/core/ops/kernels/box.h>
 #include <maskwright/core/random.h>
@@ -153,16 +155,21 @@ struct PackSlots {
   MASKWRIGHT_INLINE void item(int i) const {
     int before = 0;
     int all = 0;
-    const auto tally = [&](int j, bool set) {
-      all += set ? 1 : 0;
-      before += set && j < i ? 1 : 0;
+    const int words = static_cast<int>(count / 8);
+    const auto set_in = [](uint64_t flags) {
+      return static_cast<int>(flags * 0x0101010101010101U >> 56U);
     };
-    int j = 0;
-    for (; j + 16 <= count; j += 16) {
-      const auto some = *reinterpret_cast<const Pack<bool, 16>*>(valid + j);
-      each_lane<16>([&](int k) { tally(j + k, some[k]); });
+    for (int word = 0; word < words; ++word) {
+      uint64_t flags = 0;
+      const auto some = reinterpret_cast<const Pack<bool, 8>*>(valid)[word];
+      memcpy(&flags, &some, sizeof flags);
+      if (word == i / 8) before = all + set_in(flags & ((uint64_t{1} << i % 8 * 8) - 1));
+      all += set_in(flags);
     }
-    for (; j < count; ++j) tally(j, valid[j]);
+    for (int j = 8 * words; j < count; ++j) {
+      if (j == i) before = all;
+      all += valid[j] ? 1 : 0;
+    }
     rows[i] = valid[i] ? before : all + i - before;
     slots[rows[i]] = i;
     if (i > 0) return;

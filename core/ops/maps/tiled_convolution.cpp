@@ -17,6 +17,7 @@ constexpr int64_t kLeastPixelsForFp8 = 6000;
 constexpr int64_t kLeastPixelsForRounding = 200000;
 constexpr int64_t kFp8Channels = Float8WeightGradient::kChannels;
 constexpr int64_t kFewPixels = 100000;  // Then starting cuDNN's kernel costs more than it saves.
+constexpr int64_t kStripWeights = int64_t{64} * 64 * 9;  // These stay in shared memory.
 constexpr int64_t kWideTile = 128;
 constexpr int64_t kMostDepthForNarrowTiles = 256;  // Deeper ones wait for shared memory.
 
@@ -31,7 +32,7 @@ bool has_tiles(const Tensor& x, const Tensor& weight, const ConvGeometry& g, boo
          weight.size(0) % TiledConvolution::kOutputStep == 0 &&
          weight.size(1) % TiledConvolution::kOutputStep == 0 &&
          outputs <= TiledConvolution::kMostOutputs &&
-         (outputs % kWideTile == 0 ||
+         (outputs % kWideTile == 0 || (weight.numel() == kStripWeights && g.stride == 1) ||
           weight.numel() / outputs <=
               (pixels_of(x) <= kFewPixels ? 4 : 1) * kMostDepthForNarrowTiles) &&
          pixels_of(x) >= kLeastPixels * g.stride * g.stride;

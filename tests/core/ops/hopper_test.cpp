@@ -46,6 +46,9 @@ TEST_CASE("the tiled convolution computes what stock LibTorch does", "[gpu]") {
   };
   for (const Case& c : std::vector<Case>{{3, 27, 31, 128, 128, 1},
                                          {3, 26, 30, 64, 192, 1},
+                                         {3, 27, 31, 64, 64, 3},
+                                         {345, 14, 14, 64, 64, 3},
+                                         {2, 104, 336, 64, 64, 3},
                                          {5, 62, 84, 1024, 256, 1},
                                          {2, 97, 65, 128, 640, 1},
                                          {3, 27, 31, 128, 128, 3},

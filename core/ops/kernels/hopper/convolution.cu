@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <maskwright/core/ops/kernels/hopper/finish.cuh>
+#include <maskwright/core/ops/kernels/hopper/strips.cuh>
 #include <maskwright/core/ops/kernels/hopper/tensor_maps.cuh>
 
 namespace maskwright::kernels {
@@ -14,7 +15,7 @@ using namespace hopper;
 using Product = TiledConvolution::Product;
 
 constexpr int kRingBytes = 192 << 10;
-constexpr int kRingAndFollowerBytes = 224 << 10;
+constexpr int kRingAndHeldBytes = 224 << 10;
 constexpr int kBarrierBytes = 256;
 
 __host__ __device__ bool reads_rows(const Product& product) {
@@ -73,6 +74,10 @@ __device__ void copy(Tiling& tiling, const Maps& maps) {
   const TiledConvolution& job = tiling.job;
   for (int turn = tiling.first_turn(); turn < tiling.layout.tiles; turn = tiling.next_turn(turn)) {
     const Tile tile = tiling.tile(turn);
+    if (Tiling::kStrips) {
+      copy_strips(tiling, maps, tile, turn == tiling.first_turn());
+      continue;
+    }
     copy_operands(tiling, job.first, maps.pixels[0], maps.weights[0], tile, tiling.taps(tile.odd_y),
                   tiling.taps(tile.odd_x));
     if (job.second.inputs > 0)
@@ -90,8 +95,12 @@ __device__ void accumulate(Tiling& tiling, int steps, float (&sums)[Tiling::kCol
     const uint64_t right = matrix_at(tiling.current() + kBoxBytes);
     wait_for(tiling.filled(tiling.stage), tiling.phase);
     begin_products();
-    each_lane<4>(
-        [&](int k) { multiply<Tiling::kOperand>(sums, left + 2 * k, right + 2 * k, step + k); });
+    if constexpr (Tiling::kStrips) {
+      multiply_strip(tiling, left, step, sums);
+    } else {
+      each_lane<4>(
+          [&](int k) { multiply<Tiling::kOperand>(sums, left + 2 * k, right + 2 * k, step + k); });
+    }
     commit_products();
     await_products<1>();
     if (step > 0) tiling.release(last);
@@ -114,7 +123,7 @@ __device__ void compute(Tiling& tiling) {
     float sums[Tiling::kColumns / 2] = {};
     finish.begin(tile);
     pin(sums);
-    accumulate(tiling, depth / Tiling::kDepth, sums);
+    accumulate(tiling, Tiling::kStrips ? 3 : depth / Tiling::kDepth, sums);
     finish.end(sums);
   }
   if (Tiling::kMoments && job.moments != nullptr) finish.write_moments();
@@ -141,8 +150,11 @@ struct Part {
   [[nodiscard]] int blocks() const { return columns == 256 ? 2 : 1; }
 };
 
+int margin_of(const TiledConvolution& job) { return takes_strips(job) ? kStripMargin : 0; }
+
 int rows_of(const TiledConvolution& job) {
-  return job.images * (job.spreads ? job.first.height * job.first.width : job.height * job.width);
+  return job.images * (job.spreads ? job.first.height * job.first.width
+                                   : job.height * (job.width + margin_of(job)));
 }
 
 Layout lay_out(const TiledConvolution& job, const Part& part) {
@@ -151,20 +163,23 @@ Layout lay_out(const TiledConvolution& job, const Part& part) {
   layout.first_row = part.first_row;
   layout.spacing = part.spacing;
   layout.height = job.spreads ? job.first.height : job.height;
-  layout.width = job.spreads ? job.first.width : job.width;
+  layout.width = job.spreads ? job.first.width : job.width + margin_of(job);
   layout.rows = rows_of(job);
   layout.across = job.outputs / columns;
   layout.tiles_a_phase = layout.across * divide_up(part.end_row - part.first_row,
                                                    kTileRows * part.blocks() * part.spacing);
   layout.tiles = layout.tiles_a_phase * (job.spreads && job.first.side == 3 ? 4 : 1);
   const int stage_bytes = kBoxBytes + columns * kDepthBytes;
-  const int follower_bytes = divide_up(job.follower.outputs, kGroup) * kFollowerGroupBytes;
-  layout.stages = std::min(kRingBytes, kRingAndFollowerBytes - follower_bytes) / stage_bytes;
-  layout.follower_at = layout.stages * stage_bytes;
-  layout.barriers_at = layout.follower_at + follower_bytes;
+  const int held_bytes = takes_strips(job)
+                             ? 9 * kTapBytes
+                             : divide_up(job.follower.outputs, kGroup) * kFollowerGroupBytes;
+  layout.stages = std::min(kRingBytes, kRingAndHeldBytes - held_bytes) / stage_bytes;
+  layout.held_at = layout.stages * stage_bytes;
+  layout.barriers_at = layout.held_at + held_bytes;
   layout.bias_at = layout.barriers_at + kBarrierBytes;
-  layout.copies_residual = job.residual != nullptr && !job.spreads && !job.coarse_residual;
-  layout.copies_gate = (job.gate != nullptr || job.weigher != nullptr) && !job.spreads;
+  const bool in_order = !job.spreads && !takes_strips(job);
+  layout.copies_residual = job.residual != nullptr && in_order && !job.coarse_residual;
+  layout.copies_gate = (job.gate != nullptr || job.weigher != nullptr) && in_order;
   return layout;
 }
 
@@ -177,7 +192,7 @@ Maps describe(const TiledConvolution& job, const Layout& layout, int copied_outp
                                    : window_map(bytes, p.input,
                                                 {cuuint64_t(p.inputs), cuuint64_t(p.width),
                                                  cuuint64_t(p.height), cuuint64_t(job.images)},
-                                                padding_of(job, p), p.stride);
+                                                padding_of(job, p), p.stride, margin_of(job));
     maps.weights[i] =
         weight_map(bytes, p.weight, p.side * p.side * p.inputs, job.outputs, copied_outputs);
   }
@@ -221,6 +236,9 @@ void run(const TiledConvolution& job, const Part& part, Stream stream) {
 }
 
 void run(const TiledConvolution& job, const Part& part, Stream stream) {
+  if (takes_strips(job))
+    return run<kStripChannels, 1, Operand::kBFloat16, Extras::kStrips>(job, lay_out(job, part),
+                                                                       stream);
   if (job.operand == Operand::kBFloat16) run<Operand::kBFloat16>(job, part, stream);
   if (job.operand == Operand::kFloat8) run<Operand::kFloat8>(job, part, stream);
   if (job.operand == Operand::kWideFloat8) run<Operand::kWideFloat8>(job, part, stream);

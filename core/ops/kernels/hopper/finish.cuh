@@ -46,7 +46,7 @@ __device__ inline void load_constants(const TiledConvolution& job, const Layout&
   const int pair = threadIdx.x % kPairs;
   for (int group = 0; group * kGroup < follower.outputs; ++group) {
     const auto* from = static_cast<const uint32_t*>(follower.weight) + reordered(2 * pair) / 2;
-    const uint32_t to = ring + layout.follower_at + group * kFollowerGroupBytes +
+    const uint32_t to = ring + layout.held_at + group * kFollowerGroupBytes +
                         pair / 32 * kGroup * kDepthBytes + pair % 4 * 4;
     each_lane<kGroup / 2>([&](unsigned i) {
       const unsigned row = 2 * i + threadIdx.x / kPairs % 2;
@@ -95,6 +95,11 @@ struct Finish {
         coarse[half] = line / 2 * (layout.width / 2) + x / 2;
         if (job.spreads) rows[half] = (2 * line + tile.odd_y) * job.width + 2 * x + tile.odd_x;
       }
+      if (Tiling::kStrips) {
+        int line = row;
+        const int x = peel(line, layout.width);
+        rows[half] = x < job.width ? line * job.width + x : -1;
+      }
       if (row >= layout.rows) rows[half] = coarse[half] = -1;
       if (job.gate_bits == nullptr || rows[half] < 0) return;
       each_lane<kWords>([&](int word) {
@@ -118,16 +123,16 @@ struct Finish {
       each_lane<kGroups>([&](int group) { add_bias(sums, group, column + group * kGroup); });
     const auto add = [](float& sum, float added) { sum += added; };
     const auto pass = [](float& sum, float x) { sum = x > 0 ? sum : 0; };
-    if (layout.copies_residual) {
+    if (!Tiling::kStrips && layout.copies_residual) {
       combine_copied(sums, add);
-    } else if (Tiling::kAll && job.residual != nullptr) {
+    } else if ((Tiling::kAll || Tiling::kStrips) && job.residual != nullptr) {
       const int from[2] = {job.coarse_residual ? coarse[0] : rows[0],
                            job.coarse_residual ? coarse[1] : rows[1]};
       combine(sums, job.residual, from, add);
     }
     if (Tiling::kAll && layout.copies_gate && job.gate != nullptr) {
       combine_copied(sums, pass);
-    } else if (Tiling::kAll && job.gate != nullptr) {
+    } else if ((Tiling::kAll || Tiling::kStrips) && job.gate != nullptr) {
       combine(sums, job.gate, rows, pass);
     } else if (job.gate_bits != nullptr) {
       each_bit([&](int half, int word, int bit, int at) {
@@ -342,7 +347,7 @@ struct Finish {
   __device__ void follow(const uint32_t (&pairs)[kSums / 2]) const {
     const TiledConvolution::Follower& follower = job.follower;
     for (int group = 0; group * kGroup < follower.outputs; ++group) {
-      const uint32_t weights = tiling.ring + layout.follower_at + group * kFollowerGroupBytes;
+      const uint32_t weights = tiling.ring + layout.held_at + group * kFollowerGroupBytes;
       float sums[kGroup / 2] = {};
       pin(sums);
       begin_products();

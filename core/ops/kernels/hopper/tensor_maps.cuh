@@ -47,20 +47,22 @@ inline CUtensorMap row_map(cuuint64_t bytes, const void* data, cuuint64_t rows,
                       {cuuint32_t(kDepthBytes / bytes), kTileRows});
 }
 
-/// For `copy_tap`. Windows start `padding` pixels before the map, and `stride` apart.
+/// For `copy_tap`. Windows start `padding` pixels before the map, and `stride` apart. Each line,
+/// and each copy, has `margin` more of them.
 inline CUtensorMap window_map(cuuint64_t bytes, const void* data,
                               const std::array<cuuint64_t, 4>& sizes, int padding,
-                              cuuint32_t stride) {
+                              cuuint32_t stride, int margin = 0) {
   static const auto encode =
       driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
   const cuuint64_t pixel = sizes[0] * bytes;
   const std::array strides{pixel, pixel * sizes[1], pixel * sizes[1] * sizes[2]};
-  const std::array corner{-padding, -padding};
+  const std::array first{-padding, -padding};
+  const std::array last{margin - padding, -padding};
   const std::array<cuuint32_t, 4> steps{1, stride, stride, 1};
   CUtensorMap map;
   check(
       encode(&map, type_of(bytes), 4, const_cast<void*>(data), sizes.data(), strides.data(),
-             corner.data(), corner.data(), kDepthBytes / bytes, kTileRows, steps.data(),
+             first.data(), last.data(), kDepthBytes / bytes, kTileRows + margin, steps.data(),
              CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS,
       "describe a map");

@@ -21,7 +21,8 @@ struct Layout {
   int across;               // Tiles of the same pixels.
   int tiles_a_phase, tiles;
   int stages;
-  int follower_at, barriers_at, bias_at;
+  int held_at;  // Weights that serve all tiles.
+  int barriers_at, bias_at;
   bool copies_residual, copies_gate;  // Through the ring. If not, each thread reads its own.
 };
 
@@ -32,7 +33,7 @@ struct Tile {
 
 /// What a kernel can do beside a bias, a copied residual, ReLU and bits. Code that is never reached
 /// still costs a layer that waits for memory a twentieth of its time.
-enum class Extras { kNone, kFollower, kMoments, kAll };
+enum class Extras { kNone, kFollower, kMoments, kAll, kStrips };
 
 /// A cluster of kBlocks takes that many tiles of the same outputs, and reads their weights once.
 template <int kColumns, int kBlocks, Operand kOperandType, Extras kExtras>
@@ -41,6 +42,7 @@ struct Tiling : Ring<kColumns, kBlocks> {
   static constexpr int kDepth = kDepthBytes / (kOperand == Operand::kBFloat16 ? 2 : 1);
   static constexpr int kBoxes = kColumns > kBoxColumns ? 2 : 1;  // That a stage holds.
 
+  static constexpr bool kStrips = kExtras == Extras::kStrips;
   static constexpr bool kAll = kExtras == Extras::kAll;
   static constexpr bool kMoments = kAll || kExtras == Extras::kMoments;
   static constexpr bool kFollows =
