@@ -4,8 +4,8 @@
     bench/same_network.py fast DATA --size 256 256 --batch 2 --device cpu
     bench/same_network.py dinov2 DATA --size 512 704 --batch 8
 
-Its weights are random without --weights, its images are already resized and on the device, and on a GPU it runs in
-bf16. The rate is that of the median step of the second half.
+Its weights are random without --weights, its images are already resized and on the device, and on a
+GPU it runs in bf16. The rate is that of the median step of the second half.
 """
 
 import argparse

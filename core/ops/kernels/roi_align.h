@@ -63,26 +63,45 @@ MASKWRIGHT_INLINE void each_tap(const Pyramid& pyramid, const WindowSet& set, in
   const int level = set.levels[index];
   const Window window = set.windows[index];
   const int width = pyramid.width[level];
-  const auto sweep = [&](int samples) {
-    const float share = 1.0F / static_cast<float>(samples);
-    const auto position = [&](float start, float step, int bin, int sample) {
-      return start + (static_cast<float>(bin) + (static_cast<float>(sample) + 0.5F) * share) * step;
-    };
-    for (int i = 0; i < samples; ++i) {
-      const Taps ys = find_taps(position(window.y, window.bin_height, row, i),
-                                pyramid.height[level], set.margin);
-      for (int j = 0; j < samples; ++j) {
-        const Taps xs =
-            find_taps(position(window.x, window.bin_width, column, j), width, set.margin);
-        each_lane<4>([&](int tap) {
-          visit(ys.pixel[tap / 2] * width * pyramid.channels + xs.pixel[tap % 2] * pyramid.channels,
-                share * share * ys.weight[tap / 2] * xs.weight[tap % 2]);
-        });
-      }
-    }
+  const float share = 1.0F / static_cast<float>(set.samples);
+  const auto taps = [&](float start, float step, int bin, int sample, int size) {
+    return find_taps(
+        start + (static_cast<float>(bin) + (static_cast<float>(sample) + 0.5F) * share) * step,
+        size, set.margin);
   };
-  // The usual number is unrolled, which lets all its reads start together.
-  set.samples == 2 ? sweep(2) : sweep(set.samples);
+  const auto down = [&](int sample) {
+    return taps(window.y, window.bin_height, row, sample, pyramid.height[level]);
+  };
+  const auto across = [&](int sample) {
+    return taps(window.x, window.bin_width, column, sample, width);
+  };
+  const auto visit_two = [&](int y, float weight, const Taps& xs) {
+    each_lane<2>([&](int k) {
+      visit(y * width * pyramid.channels + xs.pixel[k] * pyramid.channels,
+            share * share * weight * xs.weight[k]);
+    });
+  };
+  if (set.samples != 2) {
+    for (int i = 0; i < set.samples; ++i) {
+      const Taps ys = down(i);
+      for (int j = 0; j < set.samples; ++j)
+        each_lane<2>([&](int k) { visit_two(ys.pixel[k], ys.weight[k], across(j)); });
+    }
+    return;
+  }
+  // The usual number is unrolled, so that reads start together. Its samples often share a row.
+  Taps ys[2] = {down(0), down(1)};
+  const Taps xs[2] = {across(0), across(1)};
+  each_lane<4>([&](int i) {
+    if (ys[1].pixel[i / 2] != ys[0].pixel[i % 2]) return;
+    ys[0].weight[i % 2] += ys[1].weight[i / 2];
+    ys[1].weight[i / 2] = 0;
+  });
+  each_lane<4>([&](int i) {
+    const float weight = ys[i / 2].weight[i % 2];
+    if (i >= 2 && weight == 0) return;
+    each_lane<2>([&](int j) { visit_two(ys[i / 2].pixel[i % 2], weight, xs[j]); });
+  });
 }
 
 struct BoxWindows {
