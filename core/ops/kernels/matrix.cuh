@@ -4,6 +4,10 @@
 
 #include <maskwright/core/ops/kernels/cuda_support.cuh>
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#pragma nv_diag_suppress declared_but_not_referenced  // There, the kernels that use this are empty.
+#endif
+
 // A warp's matrix product of 16-bit values, from Ampere on. Thread 4 g + t has the pairs
 //   left  [16, 16]: (g, 2t), (g + 8, 2t), (g, 2t + 8), (g + 8, 2t + 8)
 //   right [16, 8]:  (2t, g), (2t + 8, g)
