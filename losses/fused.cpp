@@ -35,6 +35,25 @@ TensorVector means(const TensorVector& inputs, int64_t rows,
                              });
 }
 
+/// kernel: with its predictions filled in; the samples' side and its results are added here.
+template <typename Kernel>
+std::array<Tensor, 2> sample_losses(const Tensor& logits, const Tensor& deltas,
+                                    const ops::Samples& samples, double beta, double weight,
+                                    Kernel kernel) {
+  const Tensor labels = dense(samples.labels, at::kLong);
+  const Tensor targets = dense(samples.target_deltas, at::kFloat);
+  kernel.labels = pointer<int64_t>(labels);
+  kernel.distance = {static_cast<float>(beta), static_cast<float>(weight), pointer<float>(targets)};
+  const TensorVector both =
+      means({logits, deltas}, labels.numel(), [&](float* table, const TensorVector& gradients) {
+        kernel.table = table;
+        kernel.logit_gradients = pointer<float>(gradients[0]);
+        kernel.delta_gradients = pointer<float>(gradients[1]);
+        ops::launch(logits.device(), kernel);
+      });
+  return {both[0], both[1]};
+}
+
 }  // namespace
 
 bool takes(const Tensor& outputs) {
@@ -43,57 +62,34 @@ bool takes(const Tensor& outputs) {
 
 std::array<Tensor, 2> anchor_losses(const Tensor& logits, const Tensor& deltas,
                                     const ops::Samples& anchors, double beta, double weight) {
-  const Tensor labels = dense(anchors.labels, at::kLong);
-  const Tensor targets = dense(anchors.target_deltas, at::kFloat);
-  const int64_t rows = labels.numel();
-  TORCH_CHECK(logits.numel() == rows && deltas.numel() == 4 * rows && targets.numel() == 4 * rows,
+  const int64_t rows = anchors.labels.numel();
+  TORCH_CHECK(logits.numel() == rows && deltas.numel() == 4 * rows &&
+                  anchors.target_deltas.numel() == 4 * rows,
               "rpn_losses: got logits ", logits.sizes(), " and deltas ", deltas.sizes(),
               " for anchors ", anchors.labels.sizes());
-  const TensorVector both =
-      means({logits, deltas}, rows, [&](float* table, const TensorVector& gradients) {
-        const Tensor scores = dense(logits, at::kFloat);
-        const Tensor moves = dense(deltas, at::kFloat);
-        ops::launch(logits.device(),
-                    kernels::AnchorLosses{rows,
-                                          pointer<int64_t>(labels),
-                                          pointer<float>(scores),
-                                          pointer<float>(moves),
-                                          {static_cast<float>(beta), static_cast<float>(weight),
-                                           pointer<float>(targets)},
-                                          table,
-                                          pointer<float>(gradients[0]),
-                                          pointer<float>(gradients[1])});
-      });
-  return {both[0], both[1]};
+  const Tensor scores = dense(logits.detach(), at::kFloat);
+  const Tensor moves = dense(deltas.detach(), at::kFloat);
+  return sample_losses(
+      logits, deltas, anchors, beta, weight,
+      kernels::AnchorLosses{
+          .count = rows, .logits = pointer<float>(scores), .deltas = pointer<float>(moves)});
 }
 
 std::array<Tensor, 2> box_losses(const Tensor& logits, const Tensor& deltas,
                                  const ops::Samples& rois, double beta, double weight) {
-  const Tensor labels = dense(rois.labels, at::kLong);
-  const Tensor targets = dense(rois.target_deltas, at::kFloat);
-  const int64_t rows = labels.numel();
+  const int64_t rows = rois.labels.numel();
   TORCH_CHECK(logits.dim() == 2 && logits.size(0) == rows && deltas.numel() == 4 * logits.numel() &&
-                  targets.numel() == 4 * rows,
+                  rois.target_deltas.numel() == 4 * rows,
               "box_losses: got logits ", logits.sizes(), " and deltas ", deltas.sizes(),
               " for ROIs ", rois.labels.sizes());
-  const TensorVector both =
-      means({logits, deltas}, rows, [&](float* table, const TensorVector& gradients) {
-        const Tensor likelihoods = ops::packed(at::log_softmax(logits, 1, at::kFloat));
-        const Tensor moves = dense(deltas, deltas.scalar_type());
-        ops::launch(logits.device(),
-                    kernels::BoxLosses{logits.numel(),
-                                       ops::element_of(moves),
-                                       ops::extent(logits, 1),
-                                       pointer<int64_t>(labels),
-                                       pointer<float>(likelihoods),
-                                       pointer(moves),
-                                       {static_cast<float>(beta), static_cast<float>(weight),
-                                        pointer<float>(targets)},
-                                       table,
-                                       pointer<float>(gradients[0]),
-                                       pointer<float>(gradients[1])});
-      });
-  return {both[0], both[1]};
+  const Tensor likelihoods = ops::packed(at::log_softmax(logits.detach(), 1, at::kFloat));
+  const Tensor moves = dense(deltas.detach(), deltas.scalar_type());
+  return sample_losses(logits, deltas, rois, beta, weight,
+                       kernels::BoxLosses{.count = logits.numel(),
+                                          .element = ops::element_of(moves),
+                                          .classes = ops::extent(logits, 1),
+                                          .likelihoods = pointer<float>(likelihoods),
+                                          .deltas = pointer(moves)});
 }
 
 Tensor binary_loss(const Tensor& logits, const Tensor& targets, const Tensor& valid) {

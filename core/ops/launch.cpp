@@ -18,8 +18,8 @@ void kernels::parallel_for(int64_t count, const std::function<void(int64_t)>& bo
     return;
   }
   const Tensor indices = at::arange(count, at::kLong);
-  std::atomic<int64_t> next =
-      0;  // A thread that the loader holds up leaves its share to the others.
+  // A thread that the loader holds up leaves its share to the others.
+  std::atomic<int64_t> next = 0;
   at::TensorIteratorConfig().add_const_input(indices).build().for_each(
       [&](char** /*data*/, const int64_t* /*strides*/, int64_t /*length*/) {
         for (int64_t i = next++; i < count; i = next++) body(i);

@@ -12,6 +12,15 @@ namespace maskwright::ops {
 
 [[nodiscard]] kernels::Stream current_stream(at::Device device);
 
+/// For a kernel that has no twin.
+template <typename Kernel>
+void launch_on_gpu([[maybe_unused]] at::Device device, [[maybe_unused]] const Kernel& kernel) {
+#ifdef MASKWRIGHT_CUDA
+  const c10::DeviceGuard guard(device);
+  kernels::run_cuda(kernel, current_stream(device));
+#endif
+}
+
 /// Queues `kernel` on the GPU's current stream, or runs its twin.
 template <typename Kernel>
 void launch([[maybe_unused]] at::Device device, const Kernel& kernel) {
@@ -20,23 +29,10 @@ void launch([[maybe_unused]] at::Device device, const Kernel& kernel) {
                 "a tensor is too large for one kernel; lower the batch size or the image size");
   }
 #ifdef MASKWRIGHT_CUDA
-  if (device.is_cuda()) {
-    const c10::DeviceGuard guard(device);
-    kernels::run_cuda(kernel, current_stream(device));
-    return;
-  }
+  if (device.is_cuda()) return launch_on_gpu(device, kernel);
 #endif
   TORCH_CHECK(device.is_cpu(), "this build of Maskwright has no kernels for ", device);
   kernels::run_cpu(kernel);
-}
-
-/// For a kernel that has no twin.
-template <typename Kernel>
-void launch_on_gpu([[maybe_unused]] at::Device device, [[maybe_unused]] const Kernel& kernel) {
-#ifdef MASKWRIGHT_CUDA
-  const c10::DeviceGuard guard(device);
-  kernels::run_cuda(kernel, current_stream(device));
-#endif
 }
 
 /// Whether the typed kernels take this tensor: fp32 anywhere, bf16 and fp16 on a GPU.

@@ -71,23 +71,25 @@ Tensor Rpn::predict_apart(const Tensor& hidden, std::vector<Tensor>& maps) {
 }
 
 Rpn::Outputs Rpn::forward(const std::vector<Tensor>& levels) {
+  const bool joins = can_join(*objectness_);
   const auto last = convs_.empty() ? std::nullopt : as_op(*convs_.back());
-  if (!last || !can_join(*objectness_) || at::GradMode::is_enabled() ||
-      !ops::has_kernels(levels[0])) {
-    const bool joins = can_join(*objectness_);
-    const ops::ConvWeights joined =
-        joins ? joined_weights(*objectness_, *deltas_) : ops::ConvWeights{};
-    std::vector<Tensor> cells;
-    std::vector<Tensor> maps;
-    for (Tensor x : levels) {
-      for (const auto& conv : convs_) x = conv->forward(x);
-      cells.push_back(joins ? as_cells(ops::convolve(x, joined, {})) : predict_apart(x, maps));
-    }
-    Outputs outputs = split(at::cat(cells, 1));
-    if (is_recording()) outputs.maps = maps;
-    return outputs;
-  }
+  if (joins && last && !at::GradMode::is_enabled() && ops::has_kernels(levels[0]))
+    return forward_at_once(levels, *last);
 
+  const ops::ConvWeights joined =
+      joins ? joined_weights(*objectness_, *deltas_) : ops::ConvWeights{};
+  std::vector<Tensor> cells;
+  std::vector<Tensor> maps;
+  for (Tensor x : levels) {
+    for (const auto& conv : convs_) x = conv->forward(x);
+    cells.push_back(joins ? as_cells(ops::convolve(x, joined, {})) : predict_apart(x, maps));
+  }
+  Outputs outputs = split(at::cat(cells, 1));
+  if (is_recording()) outputs.maps = maps;
+  return outputs;
+}
+
+Rpn::Outputs Rpn::forward_at_once(const std::vector<Tensor>& levels, const ops::ConvLayer& last) {
   const ops::ConvLayer predictors{joined_weights(*objectness_, *deltas_)};
   const int shapes = ops::extent(objectness_->weight, 0);
   std::vector<int64_t> first{0};
@@ -100,7 +102,7 @@ Rpn::Outputs Rpn::forward(const std::vector<Tensor>& levels) {
     Tensor x = levels[i];
     for (size_t c = 0; c + 1 < convs_.size(); ++c) x = convs_[c]->forward(x);
     const auto [hidden, followed] =
-        ops::convolve_joined(x, *last, {.follower = &predictors, .keeps_output = false});
+        ops::convolve_joined(x, last, {.follower = &predictors, .keeps_output = false});
     ops::spread_predictions(
         followed.defined() ? followed : ops::convolve(hidden, predictors.weights, {}), shapes,
         first[i], outputs.logits, outputs.deltas);

@@ -38,6 +38,9 @@ class Rpn : public torch::nn::Module {
                                          int64_t height, int64_t width) const;
 
  private:
+  /// Without gradients: the levels side by side, the predictors joined to the `last` of `convs_`.
+  [[nodiscard]] Outputs forward_at_once(const std::vector<Tensor>& levels,
+                                        const ops::ConvLayer& last);
   /// The last layers on a hidden map, one by one: logits, then deltas.
   [[nodiscard]] Tensor predict_apart(const Tensor& hidden, std::vector<Tensor>& maps);
   /// cells: [N, cells, joined channels].

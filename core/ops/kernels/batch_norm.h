@@ -212,8 +212,8 @@ struct ApplyNormGradient {
 
   template <typename T>
   MASKWRIGHT_INLINE void visit(int row, int channel, Lanes* /*sums*/, const Factors& f) const {
-    row =
-        static_cast<int>(rows) - 1 - row;  // The cache still holds the rows that were summed last.
+    // The cache still holds the rows that were summed last.
+    row = static_cast<int>(rows) - 1 - row;
     const int64_t offset = int64_t{row} * channels + channel;
     Lanes g{};
     if (from.in.counts(row)) {

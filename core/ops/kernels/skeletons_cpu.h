@@ -67,10 +67,11 @@ void run_columns_cpu(const Kernel& kernel) {
     }
   });
   if (kernel.totals == nullptr) return;
-  for (int64_t i = 0; i < chunks * groups * Kernel::kSums; ++i) {
-    float* totals =
-        kernel.totals + i % Kernel::kSums * kernel.channels + i / Kernel::kSums % groups * kLanes;
-    each_lane([&](int lane) { totals[lane] += sums[i / Kernel::kSums][i % Kernel::kSums][lane]; });
+  for (int64_t i = 0; i < chunks * groups; ++i) {
+    for (int64_t s = 0; s < Kernel::kSums; ++s) {
+      float* totals = kernel.totals + s * kernel.channels + i % groups * kLanes;
+      each_lane([&](int lane) { totals[lane] += sums[i][s][lane]; });
+    }
   }
 }
 

@@ -57,6 +57,10 @@ class WeightCache {
   bool changing_ = false;
 };
 
+inline void check_residual(at::IntArrayRef got, at::IntArrayRef output) {
+  TORCH_CHECK(got == output, "convolve: got a residual ", got, ", want ", output);
+}
+
 [[nodiscard]] kernels::StoredNorm stored(const NormTensors& norm);
 
 /// Item kernels of one element, of which none reads what another writes.

@@ -47,10 +47,7 @@ Tensor library_forward(const Tensor& x, const CastWeights& cast, const ConvGeome
           ? multiply(x, {cast.weight}, false)
           : packed(at::convolution(x, cast.weight, {}, {g.stride, g.stride}, {g.padding, g.padding},
                                    {g.dilation, g.dilation}, g.transposed, {0, 0}, g.groups));
-  if (residual.defined()) {
-    TORCH_CHECK(residual.sizes() == y.sizes(), "convolve: got a residual ", residual.sizes(),
-                ", want ", y.sizes());
-  }
+  if (residual.defined()) check_residual(residual.sizes(), y.sizes());
   if (cast.bias.defined() || residual.defined() || rectify) {
     launch(x.device(),
            kernels::FinishConvolution{y.numel() / kernels::kLanes, element_of(y), extent(y, 1),

@@ -131,10 +131,6 @@ TiledOutputs tiled_forward(const TiledForward& layer) {
   };
   const std::array sizes{x.size(0), cast.weight.size(0), shrunk(layer.first, 2),
                          shrunk(layer.first, 3)};
-  const auto check_addend = [&](const std::array<int64_t, 4>& got) {
-    TORCH_CHECK(got == sizes, "convolve: got a residual ", at::IntArrayRef(got), ", want ",
-                at::IntArrayRef(sizes));
-  };
   TiledConvolution job{.height = static_cast<int>(sizes[2]),
                        .width = static_cast<int>(sizes[3]),
                        .operand = layer.fp8 ? Operand::kFloat8 : Operand::kBFloat16,
@@ -144,11 +140,13 @@ TiledOutputs tiled_forward(const TiledForward& layer) {
                        .rectify = layer.rectify};
   if (const Tensor& added = layer.residual; added.defined()) {
     const int factor = layer.coarse_residual ? 2 : 1;
-    check_addend({added.size(0), added.size(1), factor * added.size(2), factor * added.size(3)});
+    check_residual({added.size(0), added.size(1), factor * added.size(2), factor * added.size(3)},
+                   sizes);
   }
   if (const TiledForward::Product& second = layer.second; second.x.defined()) {
-    check_addend(
-        {second.x.size(0), second.cast.weight.size(0), shrunk(second, 2), shrunk(second, 3)});
+    check_residual(
+        {second.x.size(0), second.cast.weight.size(0), shrunk(second, 2), shrunk(second, 3)},
+        sizes);
     job.second = product_of(second.x, second.cast.weight, second.cast.bias, second.stride);
   }
 

@@ -32,8 +32,7 @@ WinogradShape shape_of(const Tensor& x, int64_t outputs) {
 Tensor run(const Tensor& x, const CastWeights& cast, const Tensor& residual, bool rectify,
            bool backward) {
   Tensor y = empty_map({x.size(0), cast.weight.size(backward ? 1 : 0), x.size(2), x.size(3)}, x);
-  TORCH_CHECK(!residual.defined() || residual.sizes() == y.sizes(), "convolve: got a residual ",
-              residual.sizes(), ", want ", y.sizes());
+  if (residual.defined()) check_residual(residual.sizes(), y.sizes());
   kernels::run_cpu(kernels::Winograd{shape_of(x, y.size(1)), backward, pointer<float>(x),
                                      pointer<float>(cast.weight), pointer<float>(cast.bias),
                                      pointer<float>(residual), rectify, pointer<float>(y)});
